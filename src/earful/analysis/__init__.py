@@ -1,0 +1,1 @@
+"""The streaming analyzer, batches of files, and tables."""

@@ -1,0 +1,1 @@
+"""Files, calibration, conditioning and test signals: everything that ends in pascals."""

@@ -1,0 +1,65 @@
+"""What every channel passes through before a metric sees it: offset removal and resampling."""
+
+import math
+
+import numpy as np
+import soxr
+
+from earful.kernels import Array, kernel
+
+MODEL_RATE_HZ = 48_000
+HIGH_PASS_HZ = 1.0
+PRIMING_S = 0.2
+# −106 dB. The filter's tail ends here, so that silence becomes exact zeros and never denormal numbers.
+_NOTHING_PA = 1e-10
+
+
+class OffsetFilter:
+    """A first-order high-pass that starts as if the offset of the first 0.2 s had always been there."""
+
+    def __init__(self, sample_rate: int) -> None:
+        self._pole = math.exp(-2 * math.pi * HIGH_PASS_HZ / sample_rate)
+        self._priming = round(PRIMING_S * sample_rate)
+        self._held = np.empty(0)
+        self._state: Array | None = None
+
+    def push(self, samples: Array, last: bool) -> Array:
+        if self._state is None:
+            samples = self._held = np.concatenate([self._held, samples])
+            if not len(samples) or (len(samples) < self._priming and not last):
+                return np.empty(0)
+            self._state = np.array([_offset(samples[: self._priming]), 0.0])
+            self._held = np.empty(0)
+        filtered = np.empty(len(samples))
+        _high_pass(samples, self._pole, self._state, filtered)
+        return filtered
+
+
+def _offset(samples: Array) -> float:
+    """A tapered mean. A plain one takes the unfinished cycle of a low tone for an offset."""
+    ramp = np.arange(1.0, len(samples) + 1)
+    return float(np.average(samples, weights=(ramp * ramp[::-1]) ** 2))
+
+
+@kernel
+def _high_pass(samples: Array, pole: float, state: Array, filtered: Array) -> None:
+    gain = (1 + pole) / 2
+    previous, output = state[0], state[1]
+    for n in range(len(samples)):
+        output = pole * output + gain * (samples[n] - previous)
+        previous = samples[n]
+        filtered[n] = output if abs(output) > _NOTHING_PA else 0.0
+        if n % 4096 == 0 and abs(output) < 1e-100:
+            output = 0.0
+    state[0], state[1] = previous, output if abs(output) > 1e-100 else 0.0
+
+
+class Resampler:
+    """Linear-phase, delay-compensated resampling of a stream."""
+
+    def __init__(self, sample_rate: int, to_rate: int = MODEL_RATE_HZ) -> None:
+        same = sample_rate == to_rate
+        self._stream = None if same else soxr.ResampleStream(sample_rate, to_rate, 1, dtype="float64")
+
+    def push(self, samples: Array, last: bool) -> Array:
+        return samples if self._stream is None else self._stream.resample_chunk(samples, last=last)

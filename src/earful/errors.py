@@ -1,0 +1,21 @@
+"""What Earful raises and warns."""
+
+
+class EarfulError(ValueError):
+    """Input that Earful cannot use. The message names the cause and what to do about it."""
+
+
+class SignalError(EarfulError):
+    """The samples or their rate are unusable."""
+
+
+class FileError(EarfulError):
+    """A file cannot be read or written."""
+
+
+class CalibrationError(EarfulError):
+    """The scale from sample values to pascals is missing or unusable."""
+
+
+class RangeWarning(UserWarning):
+    """The sound is louder than a model was made for."""

@@ -1,0 +1,67 @@
+"""How inner loops are compiled, and the memory that they work in."""
+
+import logging
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import numpy.typing as npt
+from numba.core import event
+
+Array = npt.NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Samples are checked to be finite before they reach a kernel, so fastmath is safe, and sums vectorise.
+_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
+_log = logging.getLogger("earful")
+_scratch = threading.local()
+
+# glibc hands freed blocks back to the system until it has seen a larger one freed (mallopt(3), "dynamic mmap
+# threshold"). Faulting the FFTs' work space in again would cost more than the transforms, so show it one.
+np.empty(24 << 20, np.uint8)
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use, release the GIL in it, and keep the machine code on disk.
+
+    Numba renews a cached kernel only when its own file changes. So a kernel takes tables as arguments, and
+    calls only kernels of the same file.
+    """
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # Neither the package's folder nor the user's cache folder is writable.
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """Compile `function` into the kernels that call it, so that their loops still vectorise."""
+    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+
+
+def scratch(name: str, size: int, dtype: npt.DTypeLike) -> Array:
+    """This thread's work space of that name, valid until the thread asks for it again."""
+    held: Array | None = getattr(_scratch, name, None)
+    if held is None or held.size < size:
+        held = np.empty(size, dtype)
+        setattr(_scratch, name, held)
+    return held[:size]
+
+
+@cache
+def _announce_compiling() -> None:
+    _log.info("Compiling for this processor. This takes some seconds, on the first run only.")
+
+
+class _CompileListener(event.Listener):
+    def on_start(self, started: event.Event) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("earful."):
+            _announce_compiling()
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileListener())

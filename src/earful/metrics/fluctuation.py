@@ -1,0 +1,178 @@
+"""Fluctuation strength by Osses, García and Kohlrausch (2016)."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+import numpy.typing as npt
+import scipy.fft
+
+from earful.audio.conditioning import MODEL_RATE_HZ
+from earful.kernels import Array, kernel
+from earful.metrics.excitation import BARK, CHANNELS, Excitation, Resolution
+from earful.metrics.modulation import depths_and_correlations
+from earful.metrics.results import Measurement, Quantity, Series
+from earful.metrics.stream import Framer, Frames, Meter
+from earful.metrics.tables import table
+
+FLUCTUATION = Quantity("fluctuation", "F", "vacil", "Osses et al. 2016", BARK)
+SHORT_FLUCTUATION = "short_for_fluctuation"
+
+_FRAME_S, _HOP_S, _RAMP_S = 2.0, 0.2, 0.05
+_CALIBRATION = 0.498
+_BATCH = 12
+
+# Butterworth filters that are 17.5 dB down at 0.5 Hz (order 2) and 14 dB down at 20 Hz (order 4).
+_HIGH_PASS_HZ = 0.5 * (10**1.75 - 1) ** (1 / 4)
+_LOW_PASS_HZ = 20 * (10**1.4 - 1) ** (-1 / 8)
+
+# The band-pass runs on this many steps per frame, 128 a second or more. Every transform size is a multiple.
+_STEPS = 256
+_SIZES = _STEPS * np.array([2, 3, 4, 6, 8, 12, 16, 24, 32, 40, 48, 64, 80, 96, 128, 192, 256])
+_MODULATION_HZ = 60  # The band-pass is 52 dB down here.
+_TAIL = 3e-3
+
+
+def fluctuation_strength(
+    pressure: npt.ArrayLike, sample_rate: float, *, skip: float = 0.0, specific: bool = True
+) -> Series:
+    """Fluctuation strength in vacil of 2 s frames, 0.2 s apart and stamped at their centres.
+
+    A 1 kHz tone of 60 dB, fully modulated at 4 Hz, has 1 vacil. A signal under 2 s is one shorter frame, which
+    is biased and flagged. The pattern has 47 channels, half a Bark apart, and can be negative.
+    The arguments are those of `loudness`.
+    """
+    measurement = Measurement(pressure, sample_rate, lambda: [FluctuationMeter(specific)], skip)
+    return measurement.series(FLUCTUATION, length_flags(measurement.duration_s))
+
+
+def length_flags(duration_s: float) -> tuple[str, ...]:
+    return (SHORT_FLUCTUATION,) if duration_s < _FRAME_S else ()
+
+
+class FluctuationMeter(Meter):
+    title = "fluctuation strength"
+    shortest_s = 2 * _RAMP_S
+    delay_s = _FRAME_S / 2
+
+    def __init__(self, specific: bool) -> None:
+        self._specific = specific
+        self._framer = Framer(round(_FRAME_S * MODEL_RATE_HZ), round(_HOP_S * MODEL_RATE_HZ), np.float32)
+
+    def push(self, samples: Array, last: bool) -> dict[str, Frames]:
+        starts_s, frames = self._framer.push(samples)
+        if last and not self._framer.count:
+            starts_s, frames = np.zeros(1), self._framer.held[None]
+        pattern, out_of_range = np.empty((len(frames), CHANNELS)), np.zeros(len(frames), np.bool_)
+        for first in range(0, len(frames), _BATCH):
+            batch = slice(first, first + _BATCH)
+            pattern[batch] = _specific_fluctuation(*_modulation(frames[batch], out_of_range[batch]))
+        time = starts_s + frames.shape[1] / 2 / MODEL_RATE_HZ
+        total = np.maximum(0.5 * pattern.sum(axis=1), 0)
+        return {FLUCTUATION.name: Frames(time, total, pattern if self._specific else None, out_of_range)}
+
+
+@lru_cache(maxsize=4)
+def _excitation(length: int) -> Excitation:
+    ramp = round(_RAMP_S * MODEL_RATE_HZ)
+    rise = np.sin(np.pi / 2 * np.arange(ramp + 1) / ramp) ** 2
+    window = np.full(length, 10 ** (97 / 20) / length)
+    window[:ramp] *= rise[1:]
+    window[-ramp:] *= rise[-2::-1]
+    full_rate = _STEPS * scipy.fft.next_fast_len(-(-length // _STEPS), real=True)
+    sizes = np.append(_SIZES[full_rate > _SIZES], full_rate)
+    modulation_bins = math.ceil(_MODULATION_HZ * length / MODEL_RATE_HZ)
+    return Excitation(window, "flat_db", Resolution(sizes, modulation_bins, _TAIL, lone_at_full_rate=False))
+
+
+@lru_cache(maxsize=4)
+def _band_pass(length: int) -> tuple[Array, Array]:
+    """The band-pass as three damped oscillations: each one's factor per step, and its weight in the output.
+
+    The impulse response is a sum of exponentials, so sampling it keeps the start-up transient that the model
+    includes. The weights also undo the droop of the triangular pooling.
+    """
+    high = 2 * np.pi * _HIGH_PASS_HZ * np.exp(1j * np.pi * np.array([3 / 4]))
+    low = 2 * np.pi * _LOW_PASS_HZ * np.exp(1j * np.pi * np.array([5 / 8, 7 / 8]))
+    poles = np.concatenate([high, low])
+    every = np.concatenate([poles, poles.conj()])
+    residues = np.array([abs(low[0]) ** 4 * p**2 / np.prod(p - every[every != p]) for p in poles])
+    step_s = length / MODEL_RATE_HZ / _STEPS
+    half = poles * step_s / 2
+    return np.exp(2 * half), 2 * step_s * residues * (half / np.sinh(half)) ** 2
+
+
+def _modulation(frames: Array, out_of_range: Array) -> tuple[Array, Array]:
+    pooled = np.zeros((len(frames), _STEPS + 1, CHANNELS + 1))
+    for rows, envelopes in _excitation(frames.shape[1]).envelopes(frames, out_of_range):
+        _pool(envelopes, rows, pooled)
+    mean = np.empty((len(frames), CHANNELS))
+    filtered = np.empty((len(frames), CHANNELS, _STEPS + 1), np.float32)
+    _filter(pooled, *_band_pass(frames.shape[1]), mean, filtered)
+    return depths_and_correlations(filtered, mean)
+
+
+@kernel
+def _pool(envelopes: Array, rows: Array, pooled: Array) -> None:
+    """Triangular means around the 257 edges of the steps. A plain mean would alias roughness into the band."""
+    width = envelopes.shape[1] // _STEPS
+    ramp = np.empty(width, np.float32)
+    for n in range(width):
+        ramp[n] = n / width
+    for line in range(len(rows)):
+        frame, channel = divmod(rows[line], CHANNELS)
+        carried = 0.0
+        for step in range(_STEPS):
+            whole = rising = np.float32(0)
+            for n in range(width):
+                value = envelopes[line, np.uint64(step * width + n)]
+                whole += value
+                rising += value * ramp[n]
+            pooled[frame, step, channel] = (carried + whole - rising) / width
+            carried = rising
+        # The envelope is periodic: its first sample also ends the frame, and each end takes half of it.
+        half = envelopes[line, 0] / 2
+        pooled[frame, 0, channel] -= half / width
+        pooled[frame, _STEPS, channel] = (carried + half) / width
+
+
+@kernel
+def _filter(pooled: Array, factors: Array, weights: Array, mean: Array, filtered: Array) -> None:
+    """Forwards from rest, on the envelope less its mean. Channels are the vectorised loop.
+
+    The output is in the basis of `depths_and_correlations`, with the trapezium rule for the mean square.
+    """
+    lanes = pooled.shape[2]
+    for frame in range(len(pooled)):
+        level, offset = np.zeros(lanes), np.zeros(lanes)
+        real, imaginary = np.zeros((3, lanes)), np.zeros((3, lanes))
+        output = np.zeros((_STEPS + 1, lanes))
+        for step in range(_STEPS + 1):
+            for i in range(lanes):
+                level[i] += pooled[frame, step, i] / _STEPS
+        for step in range(_STEPS + 1):
+            share = 0.5 if step in (0, _STEPS) else 1.0
+            for mode in range(3):
+                factor, weight = factors[mode], weights[mode]
+                for i in range(lanes):
+                    x, y = real[mode, i], imaginary[mode, i]
+                    x, y = factor.real * x - factor.imag * y, factor.imag * x + factor.real * y
+                    output[step, i] += weight.real * x - weight.imag * y
+                    real[mode, i], imaginary[mode, i] = x + pooled[frame, step, i] - share * level[i], y
+            for i in range(lanes):
+                offset[i] += share * output[step, i] / _STEPS
+        for i in range(CHANNELS):
+            mean[frame, i], filtered[frame, i, 0] = level[i], offset[i]
+            for step in range(1, _STEPS + 1):
+                share = 0.5 if step == _STEPS else 1.0
+                filtered[frame, i, step] = (output[step, i] - offset[i]) * math.sqrt(share / _STEPS)
+
+
+def _specific_fluctuation(depth: Array, correlation: Array) -> Array:
+    m = np.where(depth <= 0.7, depth, np.minimum(1, 0.7 + 0.3 * (depth - 0.7)))
+    r = np.empty((len(depth), CHANNELS + 2))  # r[:, i + 1] is the model's r_i, for i from −1 to 47.
+    r[:, 2:-2] = correlation
+    r[:, :2] = 2 * r[:, 3:5] - r[:, 4:6]
+    r[:, -2:] = r[:, -3:-2] + (r[:, -3:-2] - r[:, -4:-3]) * [1, 2]
+    k = r[:, :-2] * r[:, 2:]
+    return np.asarray(_CALIBRATION * table("channel_weights")["fluctuation"] * (m * abs(k)) ** 1.7 * np.sign(k))

@@ -1,0 +1,258 @@
+"""Time-varying loudness by ISO 532-1:2017 (Zwicker), and the stages that stationary loudness shares."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from earful.audio.checks import REFERENCE_PA, valid_choice
+from earful.audio.conditioning import MODEL_RATE_HZ
+from earful.errors import EarfulError
+from earful.kernels import Array, kernel
+from earful.metrics.filterbank import FilterBank
+from earful.metrics.results import Measurement, PerChannel, Quantity, Series, per_channel
+from earful.metrics.stream import Framer, Frames, Meter
+from earful.metrics.tables import table
+
+BARK = np.arange(1, 241) / 10
+LOUDNESS = Quantity("loudness", "N", "sone", "ISO 532-1:2017", BARK)
+FIELDS = ("free", "diffuse")
+
+_CORES = 20
+_LOW_BANDS = 11
+_LEVEL_HOP = 24  # Band levels come at 2000 Hz,
+_REPORT_EVERY = 4  # and results at 500 Hz.
+_FLOOR_PA2 = 1e-12
+_HIGHEST_PA2 = REFERENCE_PA**2 * 1e12  # The standard's tables end at 120 dB.
+
+
+def loudness(
+    pressure: npt.ArrayLike, sample_rate: float, *, field: str = "free", skip: float = 0.0, specific: bool = True
+) -> Series:
+    """Loudness in sone every 2 ms, by the time-varying method of ISO 532-1:2017.
+
+    `pressure` is in pascals, (samples,) or (samples, channels). `field` is "free" or "diffuse". Frames before
+    `skip` seconds are left out. `specific=False` omits the pattern of 240 values per frame.
+
+    >>> loudness(sine(1000, 60), 48000).exceeded(5)  # doctest: +SKIP
+    4.02
+    """
+    return Measurement(pressure, sample_rate, lambda: [LoudnessMeter(field, specific)], skip).series(LOUDNESS)
+
+
+def sone_to_phon(sone: npt.ArrayLike) -> PerChannel:
+    """Loudness level. Below 1 sone it is the standard's invertible form, which gives 2.8 phon at 0."""
+    n = np.asarray(sone, np.float64)
+    if not (n >= 0).all():
+        raise EarfulError("Loudness must be a number of sone from 0 up.")
+    return per_channel(np.where(n >= 1, 40 + 10 * np.log2(np.maximum(n, 1)), 40 * (n + 0.0005) ** 0.35))
+
+
+def phon_to_sone(phon: npt.ArrayLike) -> PerChannel:
+    level = np.asarray(phon, np.float64)
+    quiet = np.maximum(0, (np.maximum(level, 0) / 40) ** (1 / 0.35) - 0.0005)
+    return per_channel(np.where(level >= 40, 2 ** ((level - 40) / 10), quiet))
+
+
+class LoudnessMeter(Meter):
+    title = "loudness"
+    shortest_s = 0.002
+    delay_s = 0.002
+
+    def __init__(self, field: str, specific: bool) -> None:
+        self._field = valid_choice("field", field, FIELDS)
+        self._specific = specific
+        self._framer = Framer(_LEVEL_HOP * _REPORT_EVERY, _LEVEL_HOP * _REPORT_EVERY)
+        self._bank = FilterBank(_LEVEL_HOP, smooth=True)
+        self._decay_state = np.zeros(3 * _CORES)
+        self._weighting_state = np.zeros(3)
+
+    def push(self, samples: Array, last: bool) -> dict[str, Frames]:
+        time, frames = self._framer.push(samples)
+        core, out_of_range = core_loudness(self._bank.push(frames.ravel()), self._field)
+        _decay(core, self._decay_state)
+        total, pattern = spread(core, _REPORT_EVERY if self._specific else 0)
+        _weight_in_time(total, _TEMPORAL_WEIGHTING, self._weighting_state)
+        reported = slice(None, None, _REPORT_EVERY)
+        specific = pattern if self._specific else None
+        return {LOUDNESS.name: Frames(time, total[reported].copy(), specific, out_of_range[reported].copy())}
+
+
+# Core loudness. The standard works in decibels; with its tables turned into powers no logarithm is needed.
+
+
+def _power(level_db: Array) -> Array:
+    return np.asarray(10 ** (level_db / 10))
+
+
+class _CoreTables(NamedTuple):
+    low_ceiling_pa2: Array  # (11 bands, 8 ranges): the most uncorrected power to which a range applies
+    low_correction: Array
+    threshold_pa2: Array
+    excitation_per_pa2: Array
+    scale: Array
+
+
+def _core_tables(field: str) -> _CoreTables:
+    _, ceiling_db, *corrections = table("loudness_low_frequency").values()
+    correction_db = np.array(corrections)
+    bands = {name: column[:_CORES] for name, column in table("loudness_bands").items()}
+    gain_db = (bands["diffuse_gain_db"] if field == "diffuse" else 0) - bands["ear_attenuation_db"]
+    threshold_db = bands["threshold_db"]
+    return _CoreTables(
+        REFERENCE_PA**2 * _power(ceiling_db - correction_db),
+        _power(correction_db),
+        REFERENCE_PA**2 * _power(threshold_db - gain_db),
+        0.25 * _power(gain_db - bands["bandwidth_correction_db"] - threshold_db) / REFERENCE_PA**2,
+        0.0635 * _power(threshold_db / 4),
+    )
+
+
+_CORE_TABLES = {field: _core_tables(field) for field in FIELDS}
+
+
+def core_loudness(band_powers: Array, field: str) -> tuple[Array, Array]:
+    """(n, 20) core loudnesses of (n, 28) third-octave powers, and which rows have a band above 120 dB."""
+    core, out_of_range = np.empty((len(band_powers), _CORES)), np.empty(len(band_powers), np.bool_)
+    _core_loudness(band_powers, *_CORE_TABLES[field], core, out_of_range)
+    return core, out_of_range
+
+
+@kernel
+def _core_loudness(
+    powers: Array,
+    low_ceiling: Array,
+    low_correction: Array,
+    threshold: Array,
+    excitation: Array,
+    scale: Array,
+    core: Array,
+    out_of_range: Array,
+) -> None:
+    critical = np.empty(_CORES)
+    for m in range(len(powers)):
+        critical[0] = critical[1] = critical[2] = 0.0
+        for b in range(_LOW_BANDS):
+            power, row = powers[m, b] + _FLOOR_PA2, 0
+            for r in range(7):  # The ceilings rise, so counting finds the first that holds, without a branch.
+                row += power > low_ceiling[b, r]
+            critical[0 if b < 6 else 1 if b < 9 else 2] += power * low_correction[b, np.uint64(row)]
+        for k in range(3, _CORES):
+            critical[k] = powers[m, k + 8] + _FLOOR_PA2
+        for k in range(_CORES):
+            value = scale[k] * (math.sqrt(math.sqrt(0.75 + excitation[k] * critical[k])) - 1)
+            core[m, k] = max(value, 0.0) if critical[k] > threshold[k] else 0.0
+        if core[m, 0] > 0:
+            core[m, 0] *= min(1.0, 0.4 + 0.32 * core[m, 0] ** 0.2)
+        above = 0
+        for b in range(_CORES + 8):
+            above += powers[m, b] > _HIGHEST_PA2
+        out_of_range[m] = above > 0
+
+
+# Non-linear decay: one 48 kHz step of du/dt = −u/τ_s − β(u − v), dv/dt = (u − v)/τ_v, with 5, 15 and 75 ms.
+
+_PHI_11, _PHI_12, _PHI_21, _PHI_22 = 0.995288986850, 0.000554168872, 0.000277084436, 0.999722337824
+_LONG_DECAY = math.exp(-1 / (0.015 * MODEL_RATE_HZ))
+_MEMORY_DECAY = math.exp(-1 / (0.075 * MODEL_RATE_HZ))
+# Exponential tails end here, so that silence reads exactly 0.
+_NO_CORE, _NO_LOUDNESS = 1e-12, 1e-6
+
+
+@kernel
+def _decay(core: Array, state: Array) -> None:
+    """In place. All three cases are computed and one is selected, so that the bands vectorise."""
+    s = state.copy()
+    rise = np.empty(_CORES)
+    for m in range(len(core)):
+        for k in range(_CORES):
+            rise[k] = (core[m, k] - s[k]) / _LEVEL_HOP
+            s[k] = core[m, k]
+        for left in range(_LEVEL_HOP - 1, -1, -1):
+            for k in range(_CORES):
+                x, u, v = s[k] - left * rise[k], s[_CORES + k], s[2 * _CORES + k]
+                apart = v < u
+                new_u = max(x, _PHI_11 * u + _PHI_12 * v if apart else u * _LONG_DECAY)
+                falling_v = min(new_u, _PHI_21 * u + _PHI_22 * v) if apart else new_u
+                s[_CORES + k] = new_u
+                s[2 * _CORES + k] = x + (v - x) * _MEMORY_DECAY if x >= u else falling_v
+        for k in range(_CORES):
+            alive = s[_CORES + k] > _NO_CORE
+            core[m, k] = s[_CORES + k] = s[_CORES + k] if alive else 0.0
+            s[2 * _CORES + k] = s[2 * _CORES + k] if alive else 0.0
+    for i in range(len(s)):
+        state[i] = s[i]
+
+
+# The specific loudness pattern: core loudnesses with their upper slopes. Positions are in tenths of a Bark.
+
+_, _SLOPE_FLOOR, *_SLOPE_COLUMNS = table("loudness_slopes").values()
+_SLOPE = np.array([_SLOPE_COLUMNS[min(max(band - 1, 0), 7)] for band in range(_CORES + 1)]) / 10
+_UPPER_EDGE = np.round(10 * table("loudness_bands")["upper_edge_bark"])
+_SLOPE_ROWS = 18
+
+
+def spread(core: Array, pattern_every: int) -> tuple[Array, Array]:
+    """Each row's total in sone, and the pattern of every `pattern_every`-th row (of none, for 0)."""
+    total = np.empty(len(core))
+    pattern = np.empty((-(-len(core) // pattern_every) if pattern_every else 0, len(BARK)), np.float32)
+    _spread(core, _UPPER_EDGE, _SLOPE_FLOOR, _SLOPE, pattern_every, total, pattern)
+    return total, pattern
+
+
+@kernel
+def _spread(core: Array, edges: Array, floors: Array, slopes: Array, every: int, total: Array, out: Array) -> None:
+    """Walks up the Bark scale in straight pieces. The total is their exact area, not the sum of the samples."""
+    for m in range(len(core)):
+        sampled = every > 0 and m % every == 0
+        line = m // every if sampled else 0
+        z, height, area, sample = 0.0, 0.0, 0.0, 1
+        for k in range(_CORES + 1):
+            level, edge = core[m, k] if k < _CORES else 0.0, edges[k]
+            if height > level:
+                row = 0
+                for r in range(_SLOPE_ROWS):
+                    row += floors[r] >= height
+                while height > level and z < edge:
+                    slope = slopes[k, np.uint64(row)]
+                    at_edge = height - slope * (edge - z)
+                    low = max(level, floors[np.uint64(row)], at_edge)
+                    end = edge if low == at_edge else min(edge, z + (height - low) / slope)
+                    area += (height + low) / 2 * (end - z)
+                    while sampled and sample <= end:
+                        out[line, np.uint64(sample - 1)] = max(low, height - slope * (sample - z))
+                        sample += 1
+                    z, height, row = end, low, row + 1
+            height = max(height, level)
+            area += height * (edge - z)
+            z = edge
+            while sampled and sample <= edge:
+                out[line, np.uint64(sample - 1)] = height
+                sample += 1
+        total[m] = area / 10
+
+
+# Temporal weighting: two 48 kHz low-passes of the linearly interpolated total, folded into 2000 Hz steps.
+
+
+def _folded_low_pass(share: float, time_constant_s: float) -> tuple[float, float, float]:
+    pole = math.exp(-1 / (time_constant_s * MODEL_RATE_HZ))
+    new = (1 - pole) * sum(j / _LEVEL_HOP * pole ** (_LEVEL_HOP - j) for j in range(1, _LEVEL_HOP + 1))
+    return pole**_LEVEL_HOP, share * new, share * (1 - pole**_LEVEL_HOP - new)
+
+
+_TEMPORAL_WEIGHTING = np.array([_folded_low_pass(0.47, 0.0035), _folded_low_pass(0.53, 0.07)])
+
+
+@kernel
+def _weight_in_time(total: Array, filters: Array, state: Array) -> None:
+    previous, fast, slow = state[0], state[1], state[2]
+    for m in range(len(total)):
+        fast = filters[0, 0] * fast + filters[0, 1] * total[m] + filters[0, 2] * previous
+        slow = filters[1, 0] * slow + filters[1, 1] * total[m] + filters[1, 2] * previous
+        previous = total[m]
+        if previous == 0:
+            fast, slow = fast if fast > _NO_LOUDNESS else 0.0, slow if slow > _NO_LOUDNESS else 0.0
+        total[m] = fast + slow
+    state[0], state[1], state[2] = previous, fast, slow

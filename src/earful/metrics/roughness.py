@@ -1,0 +1,90 @@
+"""Roughness by Daniel and Weber (1997), with the upper slope at each component's own frequency."""
+
+import math
+from functools import cache
+
+import numpy as np
+import numpy.typing as npt
+import scipy.fft
+
+from earful.audio.checks import REFERENCE_PA
+from earful.kernels import Array
+from earful.metrics.excitation import BARK, CHANNELS, Excitation, Resolution
+from earful.metrics.modulation import depths_and_correlations
+from earful.metrics.results import Measurement, Quantity, Series
+from earful.metrics.stream import Framer, Frames, Meter
+from earful.metrics.tables import table
+
+ROUGHNESS = Quantity("roughness", "R", "asper", "Daniel & Weber 1997", BARK)
+
+_FRAME, _BIN_HZ = 9600, 5
+_MODULATION_BINS = 129
+_CALIBRATION = 0.25 / 1.006197
+_BATCH = 40
+_SIZES = np.array([384, 512, 768, 1024, 1536, 2048, 2560, 3072, 4096, 6144, _FRAME])
+_RESOLUTION = Resolution(_SIZES, _MODULATION_BINS - 1, tail=4e-3, lone_at_full_rate=True)
+
+
+def roughness(pressure: npt.ArrayLike, sample_rate: float, *, skip: float = 0.0, specific: bool = True) -> Series:
+    """Roughness in asper of 200 ms frames, 100 ms apart and stamped at their centres.
+
+    A 1 kHz tone of 60 dB, fully modulated at 70 Hz, has 1 asper. The pattern has 47 channels, half a Bark
+    apart. The arguments are those of `loudness`; the model has no diffuse-field form.
+    """
+    return Measurement(pressure, sample_rate, lambda: [RoughnessMeter(specific)], skip).series(ROUGHNESS)
+
+
+class RoughnessMeter(Meter):
+    title = "roughness"
+    shortest_s = 0.2
+    delay_s = 0.1
+
+    def __init__(self, specific: bool) -> None:
+        self._specific = specific
+        self._framer = Framer(_FRAME, _FRAME // 2, np.float32)
+
+    def push(self, samples: Array, last: bool) -> dict[str, Frames]:
+        starts_s, frames = self._framer.push(samples)
+        pattern, out_of_range = np.empty((len(frames), CHANNELS)), np.zeros(len(frames), np.bool_)
+        for first in range(0, len(frames), _BATCH):
+            batch = slice(first, first + _BATCH)
+            pattern[batch] = _specific_roughness(*_modulation(frames[batch], out_of_range[batch]))
+        specific = pattern if self._specific else None
+        return {ROUGHNESS.name: Frames(starts_s + self.delay_s, 0.5 * pattern.sum(axis=1), specific, out_of_range)}
+
+
+@cache
+def _excitation() -> Excitation:
+    phase = 2 * np.pi * np.arange(_FRAME) / _FRAME
+    blackman = 0.42 - 0.5 * np.cos(phase) + 0.08 * np.cos(2 * phase)
+    return Excitation(blackman * math.sqrt(2) / (REFERENCE_PA * 0.42 * _FRAME), "free_field_db", _RESOLUTION)
+
+
+@cache
+def _band_pass() -> Array:
+    """Each channel's weights for the real and imaginary parts of the envelope's bins, with Parseval's √2."""
+    curves = table("roughness_modulation_weights")
+    weights = np.zeros((CHANNELS, _MODULATION_BINS), np.float32)
+    for i in range(1, CHANNELS + 1):
+        points = (curves["first_channel"] <= i) & (i <= curves["last_channel"])
+        bins = np.arange(2, 71 if i <= 4 else 100 if i <= 15 else _MODULATION_BINS)
+        weights[i - 1, bins] = np.interp(bins * _BIN_HZ, curves["modulation_hz"][points], curves["weight"][points])
+    return np.repeat(math.sqrt(2) * weights, 2, axis=1)
+
+
+def _modulation(frames: Array, out_of_range: Array) -> tuple[Array, Array]:
+    """Depths and correlations of the band-passed envelopes. They follow from the spectra by Parseval."""
+    spectra = np.zeros((len(frames) * CHANNELS, _MODULATION_BINS), np.complex64)
+    for rows, envelopes in _excitation().envelopes(frames, out_of_range):
+        spectra[rows] = scipy.fft.rfft(envelopes)[:, :_MODULATION_BINS]
+    parts = spectra.view(np.float32).reshape(len(frames), CHANNELS, -1)
+    mean = parts[:, :, 0].astype(np.float64)
+    parts *= _band_pass()
+    return depths_and_correlations(parts, mean)
+
+
+def _specific_roughness(depth: Array, correlation: Array) -> Array:
+    r = np.ones((len(depth), CHANNELS + 2))  # A missing neighbour correlates fully.
+    r[:, 2:-2] = correlation
+    weight = 2 * _CALIBRATION * table("channel_weights")["roughness"]
+    return np.asarray(weight * (np.minimum(depth, 1) * r[:, :-2] * r[:, 2:]) ** 2)

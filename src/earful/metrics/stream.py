@@ -1,0 +1,76 @@
+"""The streaming form that every metric has: samples of one channel in, frames out."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from earful.audio.conditioning import MODEL_RATE_HZ
+from earful.kernels import Array
+
+# Frame times and interval edges are sums of decimal fractions. Times this close count as equal.
+SAME_TIME_S = 1e-7
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Consecutive frames of one series of one channel. Time is the first axis of every array."""
+
+    time: Array
+    values: Array
+    specific: Array | None = None
+    out_of_range: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, part: slice) -> "Frames":
+        return Frames(
+            self.time[part],
+            self.values[part],
+            None if self.specific is None else self.specific[part],
+            None if self.out_of_range is None else self.out_of_range[part],
+        )
+
+    def count_before(self, time_s: float) -> int:
+        return int(self.time.searchsorted(time_s - SAME_TIME_S))
+
+    def since(self, time_s: float) -> "Frames":
+        return self[self.count_before(time_s) :]
+
+
+class Meter(ABC):
+    """One metric of one channel. Its frames do not depend on how the samples are split into blocks."""
+
+    title: ClassVar[str]
+    shortest_s: ClassVar[float]
+    #: How far past a frame's time the meter needs samples.
+    delay_s: ClassVar[float] = 0.0
+    #: Samples as they came, or with the offset removed, or also resampled to 48 kHz.
+    takes: ClassVar[Literal["raw", "filtered", "resampled"]] = "resampled"
+
+    @abstractmethod
+    def push(self, samples: Array, last: bool) -> dict[str, Frames]:
+        """The frames that these samples complete, by the name of their series."""
+
+
+class Framer:
+    """Cuts a 48 kHz stream into complete frames, the first of which starts at sample 0."""
+
+    def __init__(self, length: int, hop: int, dtype: type = np.float64) -> None:
+        self.length, self.hop = length, hop
+        self.count = 0
+        self.held: Array = np.empty(0, dtype)
+
+    def push(self, samples: Array) -> tuple[Array, Array]:
+        """The start of each new frame in seconds, and a (frames, length) view of them."""
+        samples = np.concatenate([self.held, samples], dtype=self.held.dtype)
+        new = max(0, (len(samples) - self.length) // self.hop + 1)
+        starts_s = np.arange(self.count, self.count + new) * self.hop / MODEL_RATE_HZ
+        self.count += new
+        self.held = samples[new * self.hop :].copy()
+        if self.length == self.hop or not new:
+            return starts_s, samples[: new * self.length].reshape(new, self.length)
+        return starts_s, sliding_window_view(samples, self.length)[:: self.hop]

@@ -1,0 +1,39 @@
+"""The one pool of threads on which all channels, metrics and files are computed."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from typing import TypeVar
+
+from earful.errors import EarfulError
+
+Result = TypeVar("Result")
+
+
+def thread_count() -> int:
+    """`EARFUL_THREADS` if it is set, or else the number of cores that this process may use."""
+    if wanted := os.environ.get("EARFUL_THREADS"):
+        if not wanted.isdecimal() or int(wanted) < 1:
+            raise EarfulError(f"EARFUL_THREADS is {wanted!r}; set it to a whole number from 1 up.")
+        return int(wanted)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """One pool per process, since a forked child inherits the object but not its threads."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="earful")
+
+
+def run_all(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+    """Run independent tasks, started in the order given. A task must not call `run_all` itself."""
+    threads = thread_count()
+    if threads == 1 or len(tasks) == 1:
+        return [task() for task in tasks]
+    pool = _pool(threads, os.getpid())
+    futures = [pool.submit(task) for task in tasks]
+    wait(futures)
+    return [future.result() for future in futures]
