@@ -1,5 +1,8 @@
 """What Earful raises and warns."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class EarfulError(ValueError):
     """Input that Earful cannot use. The message names the cause and what to do about it."""
@@ -19,3 +22,12 @@ class CalibrationError(EarfulError):
 
 class RangeWarning(UserWarning):
     """The sound is louder than a model was made for."""
+
+
+@contextmanager
+def naming(subject: object) -> Iterator[None]:
+    """Put the name of the file, or of the place in it, before the message of any error raised inside."""
+    try:
+        yield
+    except EarfulError as error:
+        raise type(error)(f"{subject}: {error}") from error

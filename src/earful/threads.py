@@ -1,7 +1,7 @@
 """The one pool of threads on which all channels, metrics and files are computed."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
@@ -37,3 +37,17 @@ def run_all(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
     futures = [pool.submit(task) for task in tasks]
     wait(futures)
     return [future.result() for future in futures]
+
+
+def read_ahead(items: Iterator[Result]) -> Generator[tuple[Result, bool], None, None]:
+    """Each item, and whether it is the last. With several cores, the next is fetched while this one is in use."""
+    current, following = next(items, None), next(items, None)
+    with ThreadPoolExecutor(1) as reader:  # Its thread starts with the first task, so short files need none.
+        while current is not None:
+            if following is None or thread_count() == 1:
+                yield current, following is None
+                current, following = following, next(items, None)
+            else:
+                fetching = reader.submit(next, items, None)
+                yield current, False
+                current, following = following, fetching.result()

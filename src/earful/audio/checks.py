@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -17,21 +18,20 @@ MOST_CHANNELS = 1024
 HIGHEST_PA = 1e6
 
 
-def valid_rate(sample_rate: float) -> int:
+def valid_rate(sample_rate: Any) -> int:
     """The rate in whole hertz. Rounding moves frequencies and times by 0.006 % at most."""
     if not isinstance(sample_rate, Real):
         raise SignalError(f"The sample rate must be a number of hertz, not {type(sample_rate).__name__}.")
     if not (math.isfinite(sample_rate) and LOWEST_RATE_HZ <= round(sample_rate) <= HIGHEST_RATE_HZ):
         raise SignalError(
-            f"The sample rate is {sample_rate:g} Hz; sound is analysed at {LOWEST_RATE_HZ:,} to "
-            f"{HIGHEST_RATE_HZ:,} Hz."
+            f"The sample rate is {sample_rate:g} Hz; sound is analysed at {LOWEST_RATE_HZ:,} to {HIGHEST_RATE_HZ:,} Hz."
         )
-    return round(sample_rate)
+    return int(round(sample_rate))  # noqa: RUF046 (NumPy's scalars round to their own type)
 
 
 def valid_block(pressure: npt.ArrayLike, *, first_sample: int = 0) -> Array:
     """Pascals as floats of shape (samples, channels). `first_sample` places the block in messages."""
-    if np.ma.is_masked(pressure):  # type: ignore[no-untyped-call]
+    if np.ma.is_masked(pressure):
         raise SignalError("The signal has masked samples. Fill or cut the gaps first.")
     block = np.asarray(pressure)
     if block.dtype.kind in "iu":
@@ -72,7 +72,7 @@ def valid_choice(name: str, value: str, choices: Collection[str]) -> str:
     return value
 
 
-def valid_seconds(name: str, value: float, *, least: float = 0.0) -> float:
-    if not (isinstance(value, Real) and least <= value < math.inf):
+def valid_seconds(name: str, value: Any, *, least: float = 0.0) -> float:
+    if not (isinstance(value, Real) and least <= float(value) < math.inf):
         raise EarfulError(f"{name} must be a time in seconds from {least:g} up, not {value!r}.")
     return float(value)

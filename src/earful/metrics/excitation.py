@@ -237,12 +237,12 @@ def _transform_size(row: Array, first_bin: int, energy: float, resolution: Resol
         low, high = _inside(row, _TONAL_TAIL * energy)
     lowest, highest = first_bin + low, first_bin + high
     if components < 1.00001 and 2 * lowest > modulation_bins:
-        return full_rate if resolution.lone_at_full_rate else 0
+        return int(full_rate) if resolution.lone_at_full_rate else 0
     # Rectifying at 48 kHz folds the fourth harmonic of a tone near 12 kHz into the modulation band.
     quarter = sizes[-1] // 4 - first_bin
     near_quarter = row[max(0, quarter - modulation_bins // 4) : max(0, quarter + modulation_bins // 4)]
     if tonal and _energy(near_quarter) > 0.2 * energy:
-        return full_rate
+        return int(full_rate)
     real = 2 * lowest < 1.25 * modulation_bins or 3 * lowest - highest < modulation_bins
     if real and lowest > 1.1 * modulation_bins:  # Faint ends alone make no difference tones that matter.
         inner_low, inner_high = _inside(row, 0.02 * energy)

@@ -121,7 +121,7 @@ def _pool(envelopes: Array, rows: Array, pooled: Array) -> None:
         ramp[n] = n / width
     for line in range(len(rows)):
         frame, channel = divmod(rows[line], CHANNELS)
-        carried = 0.0
+        carried = np.float32(0)
         for step in range(_STEPS):
             whole = rising = np.float32(0)
             for n in range(width):

@@ -73,6 +73,18 @@ class Series:
         return f"<{self.name} by {self.model}: mean {mean}, 5 % value {top} {self.unit}, {len(self.time)} frames>"
 
 
+@dataclass(frozen=True, eq=False)
+class Single:
+    """One value for the whole signal and, where the model has one, its pattern in `unit` per Bark."""
+
+    value: PerChannel
+    unit: str
+    model: str
+    specific: Array | None = field(default=None, repr=False)
+    bark: Array | None = field(default=None, repr=False)
+    flags: tuple[str, ...] = ()
+
+
 def per_channel(values: npt.ArrayLike) -> PerChannel:
     array = np.asarray(values, np.float64)
     return array if array.ndim else float(array)
@@ -120,16 +132,19 @@ class Measurement:
 
     def series(self, quantity: Quantity, flags: tuple[str, ...] = ()) -> Series:
         frames = self.frames(quantity.name)
-        flags += range_flags(quantity.name, frames.out_of_range)
+        flags += range_flags(frames.out_of_range)
+        warn_of_range(quantity.name, flags)
         bark = None if quantity.bark is None else quantity.bark.copy()
         return Series(
             frames.time, frames.values, frames.specific, bark, quantity.name, quantity.unit, quantity.model, flags
         )
 
 
-def range_flags(name: str, out_of_range: Array | None) -> tuple[str, ...]:
-    if out_of_range is None or not out_of_range.any():
-        return ()
-    message = f"The sound exceeds about 120 dB, the end of the {name} model's range. Check the calibration."
-    warnings.warn(message, RangeWarning, stacklevel=4)
-    return (OUT_OF_RANGE,)
+def range_flags(out_of_range: Array | None) -> tuple[str, ...]:
+    return (OUT_OF_RANGE,) if out_of_range is not None and out_of_range.any() else ()
+
+
+def warn_of_range(name: str, flags: tuple[str, ...]) -> None:
+    if OUT_OF_RANGE in flags:
+        message = f"The sound exceeds about 120 dB, the end of the {name} model's range. Check the calibration."
+        warnings.warn(message, RangeWarning, stacklevel=4)

@@ -39,9 +39,7 @@ def sharpness(
     `weighting` is "din" (DIN 45692), "aures" or "bismarck". The other arguments are those of `loudness`.
     A silent frame has 0 acum, which lowers the mean of a sound with pauses.
     """
-    measurement = Measurement(
-        pressure, sample_rate, lambda: [SharpnessMeter(field, weighting, False, specific)], skip
-    )
+    measurement = Measurement(pressure, sample_rate, lambda: [SharpnessMeter(field, weighting, False, specific)], skip)
     return measurement.series(SHARPNESS[weighting])
 
 

@@ -74,3 +74,23 @@ class Framer:
         if self.length == self.hop or not new:
             return starts_s, samples[: new * self.length].reshape(new, self.length)
         return starts_s, sliding_window_view(samples, self.length)[:: self.hop]
+
+
+class MillisecondFramer:
+    """Cuts a stream of any rate into milliseconds, whose numbers of samples may differ by one."""
+
+    def __init__(self, sample_rate: int) -> None:
+        self._sample_rate = sample_rate
+        self._frames = self._samples = 0
+        self._held: Array = np.empty(0)
+
+    def push(self, samples: Array, last: bool) -> tuple[Array, Array, Array]:
+        """Each new frame's start in seconds, their samples, and where among these each frame ends."""
+        samples = np.concatenate([self._held, samples]) if len(self._held) else samples
+        total = self._samples + len(samples)
+        frames = (total - 1) * 1000 // self._sample_rate + 1 if last else total * 1000 // self._sample_rate
+        index = np.arange(self._frames, frames)
+        ends = np.minimum(-(-(index + 1) * self._sample_rate // 1000), total) - self._samples
+        used = int(ends[-1]) if len(ends) else 0
+        self._frames, self._samples, self._held = frames, self._samples + used, samples[used:].copy()
+        return index / 1000, samples[:used], ends

@@ -1,0 +1,121 @@
+"""What to compute, and which meters that takes."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from earful.audio.checks import valid_choice, valid_seconds
+from earful.errors import EarfulError
+from earful.metrics import levels, spectrum, stationary
+from earful.metrics.annoyance import MODELS, STATISTICS
+from earful.metrics.fluctuation import FLUCTUATION, FluctuationMeter
+from earful.metrics.health import HealthMeter
+from earful.metrics.loudness import FIELDS, LOUDNESS, LoudnessMeter
+from earful.metrics.results import Quantity
+from earful.metrics.roughness import ROUGHNESS, RoughnessMeter
+from earful.metrics.sharpness import SHARPNESS, SharpnessMeter
+from earful.metrics.stream import Meter
+from earful.metrics.tonality import TONALITY, TonalityMeter
+
+DEFAULT_METRICS = ("levels", "annoyance")
+#: The metric, and column, of each annoyance model.
+ANNOYANCES = {"annoyance": "zwicker", "annoyance_di": "di", "annoyance_more": "more"}
+
+_FOUR = ("loudness", "sharpness", "roughness", "fluctuation")
+_NEEDS = {
+    "levels": (),
+    "loudness": (),
+    "sharpness": ("loudness",),
+    "roughness": (),
+    "fluctuation": (),
+    "tonality": (),
+    "articulation": (),
+    "stationary": (),
+    "spectrum": (),
+    "annoyance": _FOUR,
+    "annoyance_di": (*_FOUR, "tonality"),
+    "annoyance_more": (*_FOUR, "tonality"),
+}
+_OTHER_NAMES = {
+    "level": "levels",
+    "fluctuation_strength": "fluctuation",
+    "articulation_index": "articulation",
+    "third_octave": "spectrum",
+    **{model: metric for metric, model in ANNOYANCES.items()},
+}
+_SHORTEST_INTERVAL_S = 0.01
+
+
+def metric_names(metrics: str | Iterable[str]) -> tuple[str, ...]:
+    """The metrics asked for, as a list or with commas between, and those that they need."""
+    listed = metrics if isinstance(metrics, str) else ",".join(metrics)
+    wanted: set[str] = set()
+    for word in re.findall(r"[^,;\s]+", listed.lower().replace("-", "_")):
+        name = valid_choice("metric", _OTHER_NAMES.get(word, word), [*_NEEDS, "all"])
+        wanted |= set(_NEEDS) if name == "all" else {name, *_NEEDS[name]}
+    if not wanted:
+        raise EarfulError(f"Name at least one metric: {', '.join(_NEEDS)} or all.")
+    return tuple(name for name in _NEEDS if name in wanted)
+
+
+@dataclass(frozen=True)
+class Settings:
+    metrics: tuple[str, ...] = metric_names(DEFAULT_METRICS)
+    every: float | None = None
+    statistic: str | None = None
+    field: str = "free"
+    weighting: str = "din"
+    skip: float = 0.0
+    #: Whether frames carry their specific patterns, for whoever observes them.
+    specific: bool = False
+
+    def __post_init__(self) -> None:
+        if self.every is not None:
+            valid_seconds("every", self.every, least=_SHORTEST_INTERVAL_S)
+        valid_seconds("skip", self.skip)
+        valid_choice("statistic", self.row_statistic, STATISTICS)
+        valid_choice("field", self.field, FIELDS)
+        valid_choice("sharpness weighting", self.weighting, SHARPNESS)
+
+    @property
+    def row_statistic(self) -> str:
+        """What annoyance is made of: 5 % values for a whole recording and means for an interval, unless told."""
+        return self.statistic or ("percentile" if self.every is None else "mean")
+
+    @cached_property
+    def quantities(self) -> list[Quantity]:
+        """The psychoacoustic series that are computed."""
+        every = (LOUDNESS, SHARPNESS[self.weighting], ROUGHNESS, FLUCTUATION, TONALITY)
+        return [quantity for quantity in every if quantity.name in self.metrics]
+
+    @cached_property
+    def models(self) -> dict[str, str]:
+        known = {
+            "levels": levels.MODEL,
+            "articulation": spectrum.ARTICULATION_MODEL,
+            "stationary": f"{stationary.MODEL}, {SHARPNESS[self.weighting].model}",
+            "spectrum": spectrum.MODEL,
+            **{quantity.name: quantity.model for quantity in self.quantities},
+            **{metric: MODELS[model] for metric, model in ANNOYANCES.items()},
+        }
+        return {metric: known[metric] for metric in self.metrics}
+
+    def meters(self, sample_rate: int, clipping_pa: tuple[float, float] | None) -> list[Meter]:
+        """One channel's meters, the slowest first."""
+        meters: list[Meter] = []
+        if "fluctuation" in self.metrics:
+            meters.append(FluctuationMeter(self.specific))
+        if "tonality" in self.metrics:
+            meters.append(TonalityMeter(self.field))
+        if "sharpness" in self.metrics:
+            meters.append(SharpnessMeter(self.field, self.weighting, self.specific, self.specific))
+        elif "loudness" in self.metrics:
+            meters.append(LoudnessMeter(self.field, self.specific))
+        if "roughness" in self.metrics:
+            meters.append(RoughnessMeter(self.specific))
+        if {"articulation", "stationary", "spectrum"}.intersection(self.metrics):
+            meters.append(spectrum.BandMeter())
+        if "levels" in self.metrics:
+            meters += [levels.LevelMeter(sample_rate, weighting) for weighting in levels.WEIGHTINGS]
+        return [*meters, HealthMeter(sample_rate, clipping_pa)]

@@ -1,0 +1,148 @@
+"""A file's chosen channels and time range as pascals, in blocks or whole."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+
+from earful.audio.calibration import Calibrated, Calibration, CalibrationOptions, Calibrations
+from earful.audio.channels import choose_channels, group_channels
+from earful.audio.checks import valid_block, valid_seconds
+from earful.audio.formats import open_file
+from earful.audio.formats.base import AudioFile, Channel
+from earful.audio.scale import PathName
+from earful.errors import CalibrationError, EarfulError, FileError, naming
+from earful.kernels import Array
+
+TRUNCATED = "truncated"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Channels by number or name (all, if none is given), and a range in seconds from the file's start."""
+
+    channels: tuple[int | str, ...] = ()
+    start_s: float = 0.0
+    end_s: float | None = None
+
+    def __post_init__(self) -> None:
+        valid_seconds("start", self.start_s)
+        if self.end_s is not None and valid_seconds("end", self.end_s) <= self.start_s:
+            raise EarfulError(f"end ({self.end_s:g} s) must come after start ({self.start_s:g} s).")
+
+
+@dataclass(frozen=True)
+class Track:
+    """Calibrated channels of one rate and length, and the samples wanted of them."""
+
+    channels: tuple[Calibrated, ...]
+    sample_rate: int
+    start: int
+    stop: int | None
+
+    @property
+    def end(self) -> int:
+        """Where the samples end, as far as the header tells."""
+        length = self.channels[0].channel.length
+        return length if self.stop is None else min(length, self.stop)
+
+    def blocks(self, audio: AudioFile, size: int) -> Iterator[Array]:
+        """Pascals, checked to be finite."""
+        factors = np.array([calibrated.pa_per_unit for calibrated in self.channels])
+        position = self.start
+        for block in audio.blocks([calibrated.channel for calibrated in self.channels], self.start, self.stop, size):
+            with np.errstate(all="ignore"):
+                # NumPy is slow along a short last axis, so a common factor is applied as a scalar.
+                block *= factors[0] if (factors == factors[0]).all() else factors
+            yield valid_block(block, first_sample=position)
+            position += len(block)
+        if position == self.start:
+            raise FileError(audio.truncation or "The file is empty: it holds no samples.")
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What can be analysed of a file, what is skipped as no sound, and what lacks a calibration."""
+
+    tracks: list[Track]
+    skipped: dict[Channel, str]
+    uncalibrated: dict[Channel, str]
+
+
+def contents(audio: AudioFile, selection: Selection, calibration: Calibration) -> Contents:
+    channels, skipped = choose_channels(audio, selection.channels)
+    calibrated, uncalibrated = calibration.apply(audio, channels)
+    by_channel = {entry.channel: entry for entry in calibrated}
+    tracks = []
+    for group in group_channels(list(by_channel)):
+        rate, length = round(group[0].sample_rate), group[0].length
+        start = round(selection.start_s * rate)
+        if start >= length:
+            raise FileError(f"start is {selection.start_s:g} s, but the recording lasts {length / rate:.6g} s.")
+        stop = None if selection.end_s is None else round(selection.end_s * rate)
+        tracks.append(Track(tuple(by_channel[channel] for channel in group), rate, start, stop))
+    return Contents(tracks, skipped, uncalibrated)
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """`pressure` is in pascals: (samples,) for one channel, else (samples, channels). The tuples are per channel."""
+
+    pressure: Array = field(repr=False)
+    sample_rate: int
+    channels: tuple[int, ...]
+    names: tuple[str, ...]
+    pa_per_unit: tuple[float, ...]
+    calibration: tuple[str, ...]
+    flags: tuple[str, ...]
+
+    @property
+    def duration_s(self) -> float:
+        return len(self.pressure) / self.sample_rate
+
+
+def read(
+    path: PathName,
+    *,
+    channels: Sequence[int | str] = (),
+    start: float = 0.0,
+    end: float | None = None,
+    **options: Unpack[CalibrationOptions],
+) -> Recording:
+    """Read a recording as pascals, at its own sample rate.
+
+    The calibration is one of `pa_per_unit`, `full_scale_peak_db`, `calibrator` (with `calibrator_db`) and `leq`;
+    or else from `calibration_table`, the file itself or earful.toml. With none, this raises `CalibrationError`.
+    `channels` are numbers from 1 or names. `start` and `end` are in seconds.
+    """
+    (calibration,) = Calibrations(options).for_files([Path(path)])
+    with naming(path), open_file(Path(path)) as audio:
+        found = contents(audio, Selection(channel_keys(channels), start, end), calibration)
+        if found.uncalibrated:
+            raise CalibrationError(next(iter(found.uncalibrated.values())))
+        if len(found.tracks) > 1:
+            raise FileError("Its channels differ in sample rate or length. Choose some with channels=[...].")
+        (track,) = found.tracks
+        pressure = np.concatenate(list(track.blocks(audio, 1 << 16)))
+        remarks = [f"Channel {channel.number} is skipped: {reason}." for channel, reason in found.skipped.items()]
+        for remark in filter(None, [audio.truncation, *remarks]):
+            warnings.warn(f"{path}: {remark}", stacklevel=2)
+        flags = {flag for channel in track.channels for flag in channel.flags} | (
+            {TRUNCATED} if audio.truncation else set()
+        )
+    return Recording(
+        pressure[:, 0] if len(track.channels) == 1 else pressure,
+        track.sample_rate,
+        tuple(entry.channel.number for entry in track.channels),
+        tuple(entry.channel.name for entry in track.channels),
+        tuple(entry.pa_per_unit for entry in track.channels),
+        tuple(entry.source for entry in track.channels),
+        tuple(sorted(flags)),
+    )
+
+
+def channel_keys(channels: Sequence[int | str] | int | str) -> tuple[int | str, ...]:
+    return (channels,) if isinstance(channels, int | str) else tuple(channels)

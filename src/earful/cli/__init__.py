@@ -1,0 +1,59 @@
+"""The `earful` command. A command imports what it needs when it runs, so that help is quick."""
+
+import logging
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from earful.cli.analyze import analyze
+from earful.cli.demo import demo
+from earful.errors import EarfulError
+from earful.version import __version__
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command()(analyze)
+app.command()(demo)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"earful {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def earful(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Earful tells how annoying a sound is."""
+
+
+class _ToTerminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from earful.cli.terminal import say
+
+        say(record.getMessage())
+
+
+def main() -> None:
+    """Exits with 0 if all went well, 1 if some file failed, 2 if the command could not run, and 130 if interrupted."""
+    # Earful runs its own threads and has no work for those of BLAS, which spin for a while after they start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    log = logging.getLogger("earful")
+    log.setLevel(logging.INFO)
+    log.addHandler(_ToTerminal())
+    try:
+        app()
+    except EarfulError as error:
+        log.error("Error: %s", error)
+        sys.exit(2)

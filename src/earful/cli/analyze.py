@@ -1,0 +1,123 @@
+"""`earful analyze`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from earful.cli import options
+from earful.errors import FileError
+
+_METRICS = (
+    "Any of levels, loudness, sharpness, roughness, fluctuation, tonality, articulation, stationary, spectrum, "
+    "annoyance, annoyance-di, annoyance-more, or all, with commas between. By default levels,annoyance."
+)
+
+
+def analyze(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Recordings, or folders of them.")],
+    pa_per_unit: options.PaPerUnit = None,
+    full_scale_peak_db: options.FullScalePeakDb = None,
+    calibrator: options.Calibrator = None,
+    calibrator_db: options.CalibratorDb = None,
+    leq: options.Leq = None,
+    calibration_table: options.CalibrationTable = None,
+    output: Annotated[
+        list[Path] | None,
+        Option(
+            "--output", "-o", metavar="FILE", help="Write the table as .csv, .xlsx, .parquet or .json. May be repeated."
+        ),
+    ] = None,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write a self-contained HTML report.")] = None,
+    every: Annotated[
+        float | None, Option(metavar="S", help="Give a row for each interval of this many seconds.")
+    ] = None,
+    metrics: Annotated[list[str] | None, Option(metavar="LIST", help=_METRICS)] = None,
+    statistic: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="Annoyance from percentile (5 % values; the default) or mean (the default with --every).",
+        ),
+    ] = None,
+    field: Annotated[str, Option(metavar="NAME", help="The sound field: free or diffuse.")] = "free",
+    weighting: Annotated[
+        str, Option(metavar="NAME", help="The weighting of sharpness: din, aures or bismarck.")
+    ] = "din",
+    channels: options.Channels = None,
+    start: options.Start = 0.0,
+    end: options.End = None,
+    skip: Annotated[
+        float,
+        Option(
+            metavar="S", help="Let the models settle for this many seconds before anything counts.", show_default=False
+        ),
+    ] = 0.0,
+    series: Annotated[
+        Path | None, Option(metavar="DIR", help="Write each metric's time series into this folder.")
+    ] = None,
+    series_format: Annotated[str, Option(metavar="NAME", help="csv or parquet.")] = "csv",
+    specific: Annotated[bool, Option("--specific", help="Add the specific patterns to the time series.")] = False,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")] = None,
+) -> None:
+    """Loudness, sharpness, roughness, fluctuation strength and annoyance of recordings, for each channel."""
+    from earful.analysis import batch
+    from earful.analysis.settings import DEFAULT_METRICS, Settings, metric_names
+    from earful.analysis.tables import check_format, write_table
+    from earful.audio.calibration import CalibrationOptions
+    from earful.audio.recording import Selection
+    from earful.cli import terminal
+
+    tables = output or []
+    targets = [*tables, report] if report else tables
+    for table in tables:
+        check_format(table)
+    _check_targets(targets, report, calibration_table)
+    jobs = batch.plan(
+        paths,
+        CalibrationOptions(
+            pa_per_unit=pa_per_unit,
+            full_scale_peak_db=full_scale_peak_db,
+            calibrator=calibrator,
+            calibrator_db=calibrator_db,
+            leq=leq,
+            calibration_table=calibration_table,
+        ),
+        Selection(options.channel_list(channels), start, end),
+        Settings(metric_names(metrics or DEFAULT_METRICS), every, statistic, field, weighting, skip),
+        overview=report is not None,
+        series=series,
+        series_format=series_format,
+        specific=specific,
+    )
+    beside = targets[0] if targets else series and series.absolute() / "series"
+    with (
+        terminal.ProgressBar(resumable=beside is not None) as bar,
+        batch.completed(jobs, beside=beside, scheduler=scheduler, progress=bar.show) as results,
+    ):
+        for table in tables:
+            write_table(results.rows(), table)
+        if report:
+            from earful.report.page import write_report
+
+            bar.describe("Drawing the report")
+            write_report(results, report)
+        bar.close()
+        failed = terminal.show_results(results, brief=bool(tables))
+    if written := [*targets, *([series] if series else [])]:
+        terminal.say(f"Wrote {', '.join(map(str, written))}.")
+    raise typer.Exit(1 if failed else 0)
+
+
+def _check_targets(targets: list[Path], report: Path | None, calibration_table: Path | None) -> None:
+    """Before the work, not after it."""
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise FileError(f"The report is a web page; end the name {report} in .html.")
+    for target in targets:
+        if target.is_dir():
+            raise FileError(f"Cannot write {target}: it is a folder.")
+        if not target.absolute().parent.is_dir():
+            raise FileError(f"Cannot write {target}: there is no folder {target.parent}.")
+        if calibration_table and target.resolve() == calibration_table.resolve():
+            raise FileError(f"{target} is the calibration table. Give the output another name.")

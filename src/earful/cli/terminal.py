@@ -1,0 +1,175 @@
+"""What a command shows: messages and progress on standard error, the table on standard output."""
+
+import os
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, islice
+from types import TracebackType
+from typing import TYPE_CHECKING, NamedTuple
+
+from earful.analysis.batch import Results
+from earful.analysis.rows import FLAGS, Row, column
+from earful.report.labels import number, printable, short_names, shortened
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_QUIET_S = 1.0  # Work that ends sooner needs no progress bar.
+_LOG_EVERY_S = 30.0
+_BRIEF_ROWS = 60
+_MOST_MESSAGES = 20
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+class ProgressBar:
+    """A bar on a terminal, and a line now and then in a log."""
+
+    def __init__(self, resumable: bool) -> None:
+        self._resumable = resumable
+        self._started = self._logged = time.monotonic()
+        self._lock = threading.Lock()
+        self._bar: Progress | None = None
+
+    def __enter__(self) -> "ProgressBar":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
+        self.close()
+        if kind is KeyboardInterrupt and self._resumable:
+            say("Stopped. Run the same command again to resume.")
+
+    def show(self, done: float, total: float) -> None:
+        now = time.monotonic()
+        with self._lock:
+            if not sys.stderr.isatty() and not self._bar:
+                if now - self._logged > _LOG_EVERY_S:
+                    self._logged = now
+                    say(f"Analysing: {100 * done / max(total, 1):.0f} %")
+            elif now - self._started > _QUIET_S:
+                self._bar = self._bar or _start_bar()
+                self._bar.update(self._bar.task_ids[0], completed=done, total=total)
+
+    def describe(self, activity: str) -> None:
+        if sys.stderr.isatty() or self._bar:
+            self.close()
+            self._bar = _start_bar(activity)
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+        self._bar = None
+
+
+def _start_bar(activity: str = "Analysing") -> "Progress":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    bar = Progress(console=Console(stderr=True), transient=True, refresh_per_second=4)
+    bar.add_task(activity, total=None)
+    bar.start()
+    return bar
+
+
+class _Column(NamedTuple):
+    title: str
+    unit: str
+    text: Callable[[Row], str]
+
+
+def show_results(results: Results, brief: bool) -> bool:
+    """Prints the table (its start, if `brief`) and what went wrong, and tells whether anything failed."""
+    names = short_names([entry.job.label for entry in results.entries])
+    measured = (row for row in results.rows() if row["start_s"] is not None)
+    count, flags, messages = _survey(results.rows())
+    if count:
+        try:
+            _print_table(islice(measured, _BRIEF_ROWS if brief else None), _columns(results), names)
+        except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if brief and count > _BRIEF_ROWS:
+        say(f"These are the first {_BRIEF_ROWS} of {count:,} rows.")
+    for flag in flags:
+        say(f"{flag}: {FLAGS[flag]}")
+    for (kind, message), files in islice(messages.items(), _MOST_MESSAGES):
+        others = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
+        say(f"{kind}: {next(iter(files))}{others}: {message}")
+    if len(messages) > _MOST_MESSAGES:
+        say(f"There are {len(messages) - _MOST_MESSAGES:,} more messages in the columns error and note of -o.")
+    return any(kind == "Error" for kind, _ in messages)
+
+
+def _survey(rows: Iterable[Row]) -> tuple[int, dict[str, None], dict[tuple[str, str], dict[str, None]]]:
+    """The number of measured rows, their flags, and the files to which each error and note applies."""
+    count, flags = 0, dict[str, None]()
+    messages: dict[tuple[str, str], dict[str, None]] = {}
+    for row in rows:
+        if row["start_s"] is not None:
+            count += 1
+            flags.update(dict.fromkeys(filter(None, row["flags"].split(";"))))
+        for kind in ("error", "note"):
+            if row[kind]:
+                channel = f", channel {row['channel']}" if row["flags"] == "skipped" else ""
+                messages.setdefault((kind.capitalize(), row[kind]), {})[row["file"] + channel] = None
+    return count, flags, dict(sorted(messages.items(), key=lambda item: item[0][0]))
+
+
+def _columns(results: Results) -> list[_Column]:
+    settings, present = results.settings, results.columns
+    statistic = settings.row_statistic
+
+    def of(key: str, title: str, unit: str, decimals: int) -> list[_Column]:
+        return [_Column(title, unit, lambda row: number(row[key], decimals))] if key in present else []
+
+    columns = [_Column("ch", "", lambda row: str(row["channel"]))]
+    if settings.every:
+        columns.append(_Column("start", "s", lambda row: f"{row['start_s']:.10g}"))
+    columns += of("laeq_db", "LAeq", "dB", 1)
+    if settings.metrics == ("levels",):
+        for key, title in (
+            ("lceq", "LCeq"),
+            ("lzeq", "LZeq"),
+            ("lafmax", "LAFmax"),
+            ("laf10", "LAF10"),
+            ("laf90", "LAF90"),
+        ):
+            columns += of(f"{key}_db", title, "dB", 1)
+    for quantity in settings.quantities:
+        label = f"{quantity.symbol}5" if statistic == "percentile" else "mean"
+        decimals = 2 if quantity.name in ("loudness", "sharpness") else 3
+        columns += of(column(quantity, statistic), quantity.name, f"{label} {quantity.unit}", decimals)
+    columns += of("loudness_stationary_sone", "stationary", "sone", 2) + of("sharpness_stationary_acum", "", "acum", 2)
+    columns += of("articulation_index_percent", "AI", "%", 1)
+    basis = "from 5 %" if statistic == "percentile" else "of means"
+    columns += (
+        of("annoyance", "annoyance", basis, 2) + of("annoyance_di", "Di", "", 2) + of("annoyance_more", "More", "", 2)
+    )
+    if set(settings.metrics) <= {"levels", "spectrum"}:
+        for key in (key for key in present if key.endswith("hz_db")):
+            columns += of(key, key.removeprefix("lzeq_").removesuffix("hz_db").replace("_", "."), "Hz, dB", 1)
+    return columns
+
+
+def _print_table(rows: Iterable[Row], columns: Sequence[_Column], names: dict[str, str]) -> None:
+    """Line by line, since a day of seconds is too long to lay out at once. The first rows set the widths."""
+    remaining = iter(rows)
+    first = list(islice(remaining, 1000))
+    widths = [max(len(c.title), len(c.unit), *(len(c.text(row)) for row in first)) for c in columns]
+    name_width = max(4, *map(len, names.values()))
+    if sys.stdout.isatty():
+        name_width = min(name_width, max(16, shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths)))
+
+    def line(name: str, cells: Iterable[str], flags: str = "") -> None:
+        padded = (cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
+        print("  ".join([shortened(name, name_width).ljust(name_width), *padded, flags]).rstrip())
+
+    line("file", (c.title for c in columns))
+    line("", (c.unit for c in columns))
+    for row in chain(first, remaining):
+        line(names[row["file"]], (c.text(row) for c in columns), row["flags"])
+    sys.stdout.flush()

@@ -1,0 +1,188 @@
+"""Z, A and C sound levels by IEC 61672-1: equivalent, Fast and Slow, at the signal's own sample rate."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+import numpy.typing as npt
+
+from earful.audio.checks import REFERENCE_PA, valid_choice
+from earful.errors import SignalError
+from earful.kernels import Array, kernel
+from earful.metrics.results import Measurement, PerChannel, exceeded, per_channel
+from earful.metrics.stream import Frames, Meter, MillisecondFramer
+
+MODEL = "IEC 61672-1"
+TIME_CONSTANT_S = {"fast": 0.125, "slow": 1.0}
+SETTLING = 5  # Time constants until a time-weighted level is within 0.03 dB.
+
+# The columns of a level series, each in Pa². EXPOSURE sums to the squared pressure's integral over milliseconds.
+EXPOSURE, FAST, SLOW = range(3)
+
+# The analogue poles in Hz: those that pair with a zero at 0 Hz, and the two of the low-pass.
+_F1, _F2, _F3, _F4 = 20.598997057618, 107.652648643046, 737.862230736290, 12194.217147998
+_POLES_HZ = {"Z": ((), ()), "A": ((_F1, _F1, _F2, _F3), (_F4, _F4)), "C": ((_F1, _F1), (_F4, _F4))}
+WEIGHTINGS = tuple(_POLES_HZ)
+_TAPS, _FITTED_ZEROS = 9, 4
+_SILENCE_PA2 = REFERENCE_PA**2 * 1e-10  # −100 dB
+_BIAS = 1e-40  # Keeps the filters off denormal numbers in silence.
+
+
+def decibels(power_pa2: npt.ArrayLike) -> PerChannel:
+    """The level of a mean square. Silence is −inf."""
+    power = np.asarray(power_pa2, np.float64)
+    level = 10 * np.log10(np.maximum(power, _SILENCE_PA2) / REFERENCE_PA**2)
+    return per_channel(np.where(power > _SILENCE_PA2, level, -np.inf))
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """A time-weighted level every millisecond, and its statistics, in dB re 20 µPa. Silence is −inf."""
+
+    time: Array = field(repr=False)
+    values: Array = field(repr=False)
+    leq: PerChannel
+    exposure: PerChannel
+    weighting: str
+    time_weighting: str
+    unit: str = "dB"
+    model: str = MODEL
+
+    @property
+    def max(self) -> PerChannel:
+        return per_channel(self.values.max(axis=0))
+
+    @property
+    def min(self) -> PerChannel:
+        """Like `exceeded`, this leaves out the first five time constants, in which the level is still rising."""
+        return self.exceeded(100)
+
+    def exceeded(self, percent: float) -> PerChannel:
+        """The level exceeded for `percent` of the time: `exceeded(90)` is L90."""
+        settling_s = SETTLING * TIME_CONSTANT_S[self.time_weighting]
+        settled = self.values[self.time.searchsorted(settling_s + 5e-4) :]
+        if not len(settled):
+            raise SignalError(
+                f"The signal is too short: the {self.time_weighting} level takes {settling_s:g} s to rise."
+            )
+        return decibels(exceeded(REFERENCE_PA**2 * 10 ** (settled / 10), percent))
+
+
+def level(
+    pressure: npt.ArrayLike,
+    sample_rate: float,
+    *,
+    weighting: str = "A",
+    time_weighting: str = "fast",
+    skip: float = 0.0,
+) -> Level:
+    """Sound level with the frequency weighting "Z", "A" or "C" and the time weighting "fast" or "slow"."""
+    weighting = valid_choice("frequency weighting", weighting.upper(), WEIGHTINGS)
+    time_weighting = valid_choice("time weighting", time_weighting.lower(), TIME_CONSTANT_S)
+    measurement = Measurement(pressure, sample_rate, lambda: [LevelMeter(round(sample_rate), weighting)], skip)
+    frames = measurement.frames(weighting)
+    exposure = frames.values[:, EXPOSURE].sum(axis=0) / 1000
+    leq = decibels(exposure / (measurement.duration_s - frames.time[0]))
+    values = decibels(frames.values[:, FAST if time_weighting == "fast" else SLOW])
+    return Level(frames.time + 0.001, values, leq, decibels(exposure), weighting, time_weighting)
+
+
+class LevelMeter(Meter):
+    """A frame is a millisecond, stamped at its start, with the Fast and Slow values at its end.
+
+    The series is named by its weighting. A second one, "AF" for example, has the Fast value once it has settled.
+    """
+
+    title = "sound levels"
+    shortest_s = 0.001
+    delay_s = 0.001
+    takes = "filtered"
+
+    def __init__(self, sample_rate: int, weighting: str) -> None:
+        self._sample_rate, self._weighting = sample_rate, weighting
+        self._framer = MillisecondFramer(sample_rate)
+        self._history = np.zeros(_TAPS - 1)
+        self._state = np.zeros(8)
+
+    def push(self, samples: Array, last: bool) -> dict[str, Frames]:
+        time, samples, ends = self._framer.push(samples, last)
+        delayed = np.concatenate([self._history, samples])
+        self._history = delayed[len(samples) :].copy()
+        fast, slow = (math.exp(-1 / (self._sample_rate * tau)) for tau in TIME_CONSTANT_S.values())
+        values = np.empty((len(time), 3))
+        taps, feedback = _weighting_filter(self._weighting, self._sample_rate)
+        _weigh(delayed, ends, taps, feedback, fast, slow, 1000 / self._sample_rate, self._state, values)
+        settled = Frames(time, values[:, FAST].copy()).since(SETTLING * TIME_CONSTANT_S["fast"])
+        return {self._weighting: Frames(time, values), f"{self._weighting}F": settled}
+
+
+def weighting_gain(weighting: str, frequency_hz: Array) -> Array:
+    """The analogue magnitude, which is 1 at 1 kHz."""
+    high_pass, low_pass = _POLES_HZ[weighting]
+    f = np.append(frequency_hz, 1000.0)
+    gain = f ** len(high_pass) / np.prod([np.ones(len(f)), *(np.hypot(f, p) for p in high_pass + low_pass)], axis=0)
+    return np.asarray(gain[:-1] / gain[-1])
+
+
+@cache
+def _weighting_filter(weighting: str, sample_rate: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Nine taps and three pole pairs that follow the analogue magnitude at any rate.
+
+    The bilinear transform loses decibels of treble. Here the poles map exactly, and four more zeros are fitted
+    to what remains: its square is a cosine series, found by least squares and then factored.
+    """
+    high_pass, low_pass = _POLES_HZ[weighting]
+    poles = np.exp(-2 * np.pi * np.array(high_pass + low_pass) / sample_rate)
+    taps = np.atleast_1d(np.poly(np.ones(len(high_pass))))
+    if len(poles):
+        frequency_hz = np.append(np.linspace(0.001, 0.5, 500) * sample_rate, 1000)
+        z = np.exp(2j * np.pi * frequency_hz / sample_rate)
+        mapped = abs(z - 1) ** len(high_pass) / abs(z[:, None] - poles).prod(axis=1)
+        wanted = weighting_gain(weighting, frequency_hz) / mapped
+        care = np.where(frequency_hz <= min(20_000, 0.45 * sample_rate), 1, 0.1)
+        cosines = (z[:, None] ** np.arange(_FITTED_ZEROS + 1)).real
+        series = np.linalg.lstsq(cosines * (care / wanted**2)[:, None], care)[0]
+        roots = np.roots(np.concatenate([series[:0:-1], [2 * series[0]], series[1:]]))
+        fitted = np.poly(roots[abs(roots) < 1]).real
+        taps = np.convolve(taps, fitted * wanted[-1] / abs(np.polyval(fitted, z[-1])))
+    first, second = np.pad(poles, (0, 6 - len(poles))).reshape(3, 2).T
+    feedback = np.column_stack([first + second, -first * second]).ravel()
+    return tuple(np.pad(taps, (0, _TAPS - len(taps))).tolist()), tuple(feedback.tolist())
+
+
+@kernel
+def _weigh(
+    x: Array,
+    ends: Array,
+    taps: tuple[float, ...],
+    c: tuple[float, ...],
+    fast_pole: float,
+    slow_pole: float,
+    sample_ms: float,
+    state: Array,
+    out: Array,
+) -> None:
+    """The zeros come first, in a loop of their own that vectorises; the recursions cannot."""
+    drive = np.empty(len(x) - (_TAPS - 1))
+    for n in range(len(drive)):
+        total = _BIAS
+        for t in range(_TAPS):
+            total += taps[t] * x[n + _TAPS - 1 - t]
+        drive[n] = total
+    u1, u2, v1, v2, y1, y2, fast, slow = state
+    start = 0
+    for frame in range(len(ends)):
+        energy = 0.0
+        for n in range(start, ends[frame]):
+            u1, u2 = drive[np.uint64(n)] + c[1] * u2 + c[0] * u1, u1
+            v1, v2 = u1 + c[3] * v2 + c[2] * v1, v1
+            y1, y2 = v1 + c[5] * y2 + c[4] * y1, y1
+            energy += y1 * y1
+            fast = fast_pole * fast + y1 * y1
+            slow = slow_pole * slow + y1 * y1
+        start = ends[frame]
+        out[frame, EXPOSURE] = energy * sample_ms
+        out[frame, FAST], out[frame, SLOW] = (1 - fast_pole) * fast, (1 - slow_pole) * slow
+    state[0], state[1], state[2], state[3] = u1, u2, v1, v2
+    state[4], state[5], state[6], state[7] = y1, y2, fast, slow
