@@ -2,11 +2,9 @@
 
 import numpy as np
 
+from earful.audio.signals import at_level
+
 FS = 48000
-
-
-def at_level(signal, level_db):
-    return signal * 20e-6 * 10 ** (level_db / 20) / np.sqrt(np.mean(signal**2))
 
 
 def _log_uniform(rng, low, high):

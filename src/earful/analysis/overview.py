@@ -65,6 +65,12 @@ class _Means:
             self._sums[key] = self._sums.get(key, 0) + sums
             self._counts[key] = self._counts.get(key, 0) + other._counts[key]
 
+    def curves(self, key: Any, fallback: Array | float = 0.0) -> Array:
+        """The means, with straight lines across columns that have no frame."""
+        means, columns = self.means(key, fallback), np.arange(self.shape[1])
+        filled = np.flatnonzero(self._counts[key][0]) if key in self else columns
+        return np.array([np.interp(columns, filled, channel[filled]) for channel in means])
+
     def means(self, key: Any, fallback: Array | float = 0.0) -> Array:
         """A column without a frame takes the nearest that has one."""
         if key not in self._sums:
@@ -113,7 +119,7 @@ class OverviewMaker:
         """`numbers` are the channels' numbers in their file."""
         rows = RowMaker(self._settings).rows(self._whole, sample_rate, signal_s)
         overall = {name: np.array([s.tallies[name].mean[0] for s in self._whole]) for name in self._names}
-        curves = {name: self._columns.means(name, overall[name]) for name in self._names}
+        curves = {name: self._columns.curves(name, overall[name]) for name in self._names}
         curves["laeq"] = levels.decibels(self._columns.means("A"))
         curves["annoyance"] = annoyance_from(*(curves[name] for name in _PARTS))
         maps = {name: self._columns.means((name, "map")) for name in _MAPS if (name, "map") in self._columns}

@@ -22,11 +22,11 @@ def valid_rate(sample_rate: Any) -> int:
     """The rate in whole hertz. Rounding moves frequencies and times by 0.006 % at most."""
     if not isinstance(sample_rate, Real):
         raise SignalError(f"The sample rate must be a number of hertz, not {type(sample_rate).__name__}.")
-    if not (math.isfinite(sample_rate) and LOWEST_RATE_HZ <= round(sample_rate) <= HIGHEST_RATE_HZ):
+    if not (math.isfinite(sample_rate) and LOWEST_RATE_HZ <= round(float(sample_rate)) <= HIGHEST_RATE_HZ):
         raise SignalError(
             f"The sample rate is {sample_rate:g} Hz; sound is analysed at {LOWEST_RATE_HZ:,} to {HIGHEST_RATE_HZ:,} Hz."
         )
-    return int(round(sample_rate))  # noqa: RUF046 (NumPy's scalars round to their own type)
+    return round(float(sample_rate))
 
 
 def valid_block(pressure: npt.ArrayLike, *, first_sample: int = 0) -> Array:

@@ -8,7 +8,7 @@ import soxr
 from earful.kernels import Array, kernel
 
 MODEL_RATE_HZ = 48_000
-HIGH_PASS_HZ = 1.0
+HIGH_PASS_HZ = 0.5
 PRIMING_S = 0.2
 # −106 dB. The filter's tail ends here, so that silence becomes exact zeros and never denormal numbers.
 _NOTHING_PA = 1e-10
@@ -36,9 +36,14 @@ class OffsetFilter:
 
 
 def _offset(samples: Array) -> float:
-    """A tapered mean. A plain one takes the unfinished cycle of a low tone for an offset."""
+    """A tapered mean, since a plain one takes the unfinished cycle of a low tone for an offset.
+
+    It is kept within the range of the first fifth, a cycle of 25 Hz. Otherwise a sound that follows a quiet
+    start would put a step, and so a click, into that start.
+    """
     ramp = np.arange(1.0, len(samples) + 1)
-    return float(np.average(samples, weights=(ramp * ramp[::-1]) ** 2))
+    start = samples[: len(samples) // 5 + 1]
+    return float(np.clip(np.average(samples, weights=(ramp * ramp[::-1]) ** 2), start.min(), start.max()))
 
 
 @kernel
@@ -55,11 +60,14 @@ def _high_pass(samples: Array, pole: float, state: Array, filtered: Array) -> No
 
 
 class Resampler:
-    """Linear-phase, delay-compensated resampling of a stream."""
+    """Linear-phase, delay-compensated resampling of a stream.
+
+    Only the "VHQ" setting computes in double precision, which makes parts of a file agree with the whole.
+    """
 
     def __init__(self, sample_rate: int, to_rate: int = MODEL_RATE_HZ) -> None:
         same = sample_rate == to_rate
-        self._stream = None if same else soxr.ResampleStream(sample_rate, to_rate, 1, dtype="float64")
+        self._stream = None if same else soxr.ResampleStream(sample_rate, to_rate, 1, "float64", "VHQ")
 
     def push(self, samples: Array, last: bool) -> Array:
         return samples if self._stream is None else self._stream.resample_chunk(samples, last=last)

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from earful.audio.formats.base import damage_in
@@ -106,7 +107,8 @@ def _lines(rows: list[list[Cell]], column_of: Callable[[str], str | None], requi
                 raise FileError(f"Row {number} has two columns for {max(known, key=known.count)}.")
             columns = headings[: max(place for place, cell in enumerate(row) if cell != "") + 1]
         elif columns and not str(next(iter(row), "")).startswith("# "):
-            if commas and any(re.fullmatch(r"\d+", str(cell)) for cell in row[len(columns) :]):
+            split = any(re.fullmatch(r"\d+,\d+", f"{left},{right}") for left, right in pairwise(row))
+            if commas and split and any(row[len(columns) :]):
                 raise FileError(f"Row {number} has more cells than the header. Is a comma there a decimal comma?")
             cells = {column: cell for column, cell in zip(columns, row, strict=False) if column and cell != ""}
             if cells:

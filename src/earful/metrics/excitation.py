@@ -54,9 +54,9 @@ class Resolution(NamedTuple):
     sizes: Array  # Transform sizes, rising to the frame's length.
     modulation_bins: int  # The envelope's spectrum is wanted up to here.
     tail: float  # The share of a noisy channel's energy, at either end, that its transform need not fit.
-    # One component alone has a flat envelope, whose correlation rests on the aliases of rectifying. Either these
-    # are reproduced, or the channel counts as having no variance.
-    lone_at_full_rate: bool
+    # Rectifying at 48 kHz folds the harmonics of some tones, such as 4 and 8 kHz, into the modulation band.
+    # The definition includes that, so up to this harmonic such tones are taken at the full rate.
+    folded_harmonics: int
 
 
 class Excitation:
@@ -81,11 +81,16 @@ class Excitation:
         order = plan[:, _SIZE].argsort(kind="stable")
         sizes, starts = np.unique(plan[order, _SIZE], return_index=True)
         for signed_size, start, end in zip(sizes.tolist(), starts, [*starts[1:], len(order)], strict=True):
-            if signed_size:
-                step = max(1, _POINTS_PER_CALL // abs(signed_size) // _LANES) * _LANES
-                for first in range(start, end, step):
-                    rows = order[first : min(first + step, end)]
-                    yield rows, _envelopes(spectra, weights, plan, rows, abs(signed_size), signed_size < 0)
+            size = len(self._window) if signed_size == _LONE else abs(signed_size)
+            step = max(1, _POINTS_PER_CALL // max(size, 1) // _LANES) * _LANES
+            for first in range(start, end if size else start, step):
+                rows = order[first : min(first + step, end)]
+                envelopes = scratch("envelopes", len(rows) * size, f32).reshape(len(rows), size)
+                if signed_size == _LONE:
+                    _rectify_lone(spectra, weights, plan, rows, envelopes)
+                else:
+                    _transform(spectra, weights, plan, rows, signed_size < 0, envelopes)
+                yield rows, envelopes
 
 
 def _bin_tables(length: int, ear_gain: str) -> _Bins:
@@ -113,6 +118,9 @@ def _bin_tables(length: int, ear_gain: str) -> _Bins:
 # A row of the plan: the transform's size (negative for a real one, 0 for an empty channel), and which bins go
 # into it, with the place of their amplitudes in `weights`.
 _SIZE, _FIRST_BIN, _BIN_COUNT, _FIRST_WEIGHT = range(4)
+# In place of a size: the channel has one component. Its envelope is flat but for the ripple of rectifying, on which
+# its correlations then rest, so that is computed at the full rate.
+_LONE = 1
 
 
 @kernel
@@ -227,7 +235,7 @@ def _lower_skirts(amplitude: Array, lower_skirt: Array, to_channel: np.float32, 
 
 @kernel
 def _transform_size(row: Array, first_bin: int, energy: float, resolution: Resolution) -> int:
-    """The size of a channel's transform: negative for a real one, and 0 if none is needed."""
+    """The size of a channel's transform: negative for a real one, or `_LONE`."""
     sizes, modulation_bins = resolution.sizes, resolution.modulation_bins
     full_rate = -sizes[-1]
     low, high = _inside(row, resolution.tail * energy)
@@ -236,22 +244,31 @@ def _transform_size(row: Array, first_bin: int, energy: float, resolution: Resol
     if tonal:  # Beats have harmonics, which alias as lines and not as a faint floor.
         low, high = _inside(row, _TONAL_TAIL * energy)
     lowest, highest = first_bin + low, first_bin + high
-    if components < 1.00001 and 2 * lowest > modulation_bins:
-        return int(full_rate) if resolution.lone_at_full_rate else 0
-    # Rectifying at 48 kHz folds the fourth harmonic of a tone near 12 kHz into the modulation band.
-    quarter = sizes[-1] // 4 - first_bin
-    near_quarter = row[max(0, quarter - modulation_bins // 4) : max(0, quarter + modulation_bins // 4)]
-    if tonal and _energy(near_quarter) > 0.2 * energy:
+    if components < 1.00001:
+        return _LONE
+    if tonal and _folds(row, first_bin, energy, resolution):
         return int(full_rate)
-    real = 2 * lowest < 1.25 * modulation_bins or 3 * lowest - highest < modulation_bins
+    real = 2 * lowest < (2 if tonal else 1.25) * modulation_bins or 3 * lowest - highest < modulation_bins
     if real and lowest > 1.1 * modulation_bins:  # Faint ends alone make no difference tones that matter.
         inner_low, inner_high = _inside(row, 0.02 * energy)
         real = 3 * (first_bin + inner_low) - (first_bin + inner_high) < modulation_bins
-    needed = (6 * highest if real else (high - low) * (3 if tonal else 1)) + 2 * modulation_bins
+    needed = (highest * (10 if tonal else 6) if real else (high - low) * (3 if tonal else 1)) + 2 * modulation_bins
     choice = 0
     while choice < len(sizes) - 1 and sizes[choice] < needed:
         choice += 1
     return int(-sizes[choice] if real else sizes[choice])
+
+
+@inline
+def _folds(row: Array, first_bin: int, energy: float, resolution: Resolution) -> bool:
+    """Whether much of the energy lies where an even harmonic meets a multiple of the sample rate."""
+    for harmonic in range(4, resolution.folded_harmonics + 1, 2):
+        reach = resolution.modulation_bins // 4 if harmonic == 4 else 2  # The weaker ones count only at 0 Hz.
+        for multiple in range(1, harmonic // 2):
+            centre = round(resolution.sizes[-1] * multiple / harmonic) - first_bin
+            if _energy(row[max(0, centre - reach) : max(0, centre + reach + 1)]) > 0.1 * energy:
+                return True
+    return False
 
 
 @inline
@@ -326,18 +343,36 @@ def _exp2(x: np.float32) -> np.float32:
     return f32(series * np.int32(np.int32(whole + f32(127)) << 23).view(f32))
 
 
-def _envelopes(phasors: Array, weights: Array, plan: Array, rows: Array, size: int, real: bool) -> Array:
-    padded = -(-len(rows) // _LANES) * _LANES
+def _transform(phasors: Array, weights: Array, plan: Array, rows: Array, real: bool, envelopes: Array) -> None:
+    padded, size = -(-len(rows) // _LANES) * _LANES, envelopes.shape[1]
     width = size // 2 + 1 if real else size
     spectra = scratch("channel_spectra", padded * 2 * width, f32).reshape(padded, 2 * width)
     _fill(phasors, weights, plan, rows, real, spectra)
     if real:
-        signals = scipy.fft.irfft(spectra.view(np.complex64), size, norm="forward")[: len(rows)]
-        return np.asarray(np.abs(signals, out=signals))
-    analytic = scipy.fft.ifft(spectra.view(np.complex64), norm="forward", overwrite_x=True)
-    envelopes = scratch("envelopes", len(rows) * size, f32)
-    _magnitudes(analytic.view(f32).ravel(), envelopes)
-    return envelopes.reshape(len(rows), size)
+        np.abs(scipy.fft.irfft(spectra.view(np.complex64), size, norm="forward")[: len(rows)], out=envelopes)
+    else:
+        analytic = scipy.fft.ifft(spectra.view(np.complex64), norm="forward", overwrite_x=True)
+        _magnitudes(analytic.view(f32).ravel(), envelopes.ravel())
+
+
+@kernel
+def _rectify_lone(phasors: Array, weights: Array, plan: Array, rows: Array, envelopes: Array) -> None:
+    """One sinusoid needs no transform: it is a short table of its start, turned a little further each time."""
+    length, span = envelopes.shape[1], 256
+    cosines, sines = np.empty(span, f32), np.empty(span, f32)
+    for line in range(len(rows)):
+        entry = plan[rows[line]]
+        k = entry[_FIRST_BIN] + weights[entry[_FIRST_WEIGHT] : entry[_FIRST_WEIGHT] + entry[_BIN_COUNT]].argmax()
+        phasor = complex(phasors[rows[line] // CHANNELS, 2 * k], phasors[rows[line] // CHANNELS, 2 * k + 1])
+        step, turn = complex(math.cos(2 * math.pi * k / length), math.sin(2 * math.pi * k / length)), 1 + 0j
+        for n in range(span):
+            cosines[n], sines[n] = turn.real, turn.imag
+            turn *= step
+        for start in range(0, length, span):
+            real, imaginary = f32(phasor.real), f32(phasor.imag)
+            for n in range(min(span, length - start)):
+                envelopes[line, np.uint64(start + n)] = abs(real * cosines[n] - imaginary * sines[n])
+            phasor *= turn
 
 
 @kernel

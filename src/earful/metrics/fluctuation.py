@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import numpy as np
 import numpy.typing as npt
-import scipy.fft
 
 from earful.audio.conditioning import MODEL_RATE_HZ
 from earful.kernels import Array, kernel
@@ -26,9 +25,10 @@ _BATCH = 12
 _HIGH_PASS_HZ = 0.5 * (10**1.75 - 1) ** (1 / 4)
 _LOW_PASS_HZ = 20 * (10**1.4 - 1) ** (-1 / 8)
 
-# The band-pass runs on this many steps per frame, 128 a second or more. Every transform size is a multiple.
+# The band-pass runs on this many steps per frame, 128 a second or more. With fewer than four samples to a
+# step, pooling would droop less than the band-pass allows for.
 _STEPS = 256
-_SIZES = _STEPS * np.array([2, 3, 4, 6, 8, 12, 16, 24, 32, 40, 48, 64, 80, 96, 128, 192, 256])
+_SIZES = _STEPS * np.array([4, 6, 8, 12, 16, 24, 32, 40, 48, 64, 80, 96, 128, 192, 256])
 _MODULATION_HZ = 60  # The band-pass is 52 dB down here.
 _TAIL = 3e-3
 
@@ -79,10 +79,9 @@ def _excitation(length: int) -> Excitation:
     window = np.full(length, 10 ** (97 / 20) / length)
     window[:ramp] *= rise[1:]
     window[-ramp:] *= rise[-2::-1]
-    full_rate = _STEPS * scipy.fft.next_fast_len(-(-length // _STEPS), real=True)
-    sizes = np.append(_SIZES[full_rate > _SIZES], full_rate)
+    sizes = np.append(_SIZES[length > _SIZES], length)
     modulation_bins = math.ceil(_MODULATION_HZ * length / MODEL_RATE_HZ)
-    return Excitation(window, "flat_db", Resolution(sizes, modulation_bins, _TAIL, lone_at_full_rate=False))
+    return Excitation(window, "flat_db", Resolution(sizes, modulation_bins, _TAIL, folded_harmonics=4))
 
 
 @lru_cache(maxsize=4)
@@ -103,69 +102,71 @@ def _band_pass(length: int) -> tuple[Array, Array]:
 
 
 def _modulation(frames: Array, out_of_range: Array) -> tuple[Array, Array]:
-    pooled = np.zeros((len(frames), _STEPS + 1, CHANNELS + 1))
-    for rows, envelopes in _excitation(frames.shape[1]).envelopes(frames, out_of_range):
-        _pool(envelopes, rows, pooled)
-    mean = np.empty((len(frames), CHANNELS))
-    filtered = np.empty((len(frames), CHANNELS, _STEPS + 1), np.float32)
-    _filter(pooled, *_band_pass(frames.shape[1]), mean, filtered)
+    count, length = frames.shape
+    pooled, mean = np.zeros((count, _STEPS + 1, CHANNELS + 1)), np.zeros((count, CHANNELS))
+    for rows, envelopes in _excitation(length).envelopes(frames, out_of_range):
+        _pool(envelopes, rows, length, pooled, mean)
+    filtered = np.empty((count, CHANNELS, _STEPS + 1), np.float32)
+    _filter(pooled, *_band_pass(length), filtered)
     return depths_and_correlations(filtered, mean)
 
 
 @kernel
-def _pool(envelopes: Array, rows: Array, pooled: Array) -> None:
-    """Triangular means around the 257 edges of the steps. A plain mean would alias roughness into the band."""
-    width = envelopes.shape[1] // _STEPS
-    ramp = np.empty(width, np.float32)
-    for n in range(width):
-        ramp[n] = n / width
+def _pool(envelopes: Array, rows: Array, length: int, pooled: Array, mean: Array) -> None:
+    """Each envelope's mean, and triangular means of the rest around the 257 edges of the steps.
+
+    Plain means of each step would alias roughness into the band.
+    """
+    size = envelopes.shape[1]
+    per_sample = np.float32(_STEPS / size)
     for line in range(len(rows)):
         frame, channel = divmod(rows[line], CHANNELS)
-        carried = np.float32(0)
+        total = 0.0
+        for n in range(size):
+            total += envelopes[line, n]
+        level = mean[frame, channel] = np.float32(total / size)
+        carried, end = np.float32(0), 0
         for step in range(_STEPS):
-            whole = rising = np.float32(0)
-            for n in range(width):
-                value = envelopes[line, np.uint64(step * width + n)]
+            start, end = end, ((step + 1) * size + _STEPS - 1) // _STEPS
+            whole = moment = np.float32(0)
+            for n in range(end - start):
+                value = envelopes[line, np.uint64(start + n)] - level
                 whole += value
-                rising += value * ramp[n]
-            pooled[frame, step, channel] = (carried + whole - rising) / width
+                moment += value * np.float32(np.int32(n))
+            rising = (moment + whole * np.float32((start * _STEPS - step * size) / _STEPS)) * per_sample
+            pooled[frame, step, channel] = (carried + whole - rising) * per_sample
             carried = rising
-        # The envelope is periodic: its first sample also ends the frame, and each end takes half of it.
-        half = envelopes[line, 0] / 2
-        pooled[frame, 0, channel] -= half / width
-        pooled[frame, _STEPS, channel] = (carried + half) / width
+        # The envelope is periodic. The part of its first sample that lies before the first at 48 kHz ends the frame.
+        early = (envelopes[line, 0] - level) * (1 - size / length) / 2
+        pooled[frame, 0, channel] -= early * per_sample
+        pooled[frame, _STEPS, channel] = (carried + early) * per_sample
 
 
 @kernel
-def _filter(pooled: Array, factors: Array, weights: Array, mean: Array, filtered: Array) -> None:
-    """Forwards from rest, on the envelope less its mean. Channels are the vectorised loop.
+def _filter(pooled: Array, factors: Array, weights: Array, filtered: Array) -> None:
+    """The band-pass, forwards from rest. Channels are the vectorised loop.
 
     The output is in the basis of `depths_and_correlations`, with the trapezium rule for the mean square.
     """
     lanes = pooled.shape[2]
     for frame in range(len(pooled)):
-        level, offset = np.zeros(lanes), np.zeros(lanes)
-        real, imaginary = np.zeros((3, lanes)), np.zeros((3, lanes))
+        real, imaginary, offset = np.zeros((3, lanes)), np.zeros((3, lanes)), np.zeros(lanes)
         output = np.zeros((_STEPS + 1, lanes))
         for step in range(_STEPS + 1):
-            for i in range(lanes):
-                level[i] += pooled[frame, step, i] / _STEPS
-        for step in range(_STEPS + 1):
-            share = 0.5 if step in (0, _STEPS) else 1.0
             for mode in range(3):
                 factor, weight = factors[mode], weights[mode]
                 for i in range(lanes):
                     x, y = real[mode, i], imaginary[mode, i]
                     x, y = factor.real * x - factor.imag * y, factor.imag * x + factor.real * y
                     output[step, i] += weight.real * x - weight.imag * y
-                    real[mode, i], imaginary[mode, i] = x + pooled[frame, step, i] - share * level[i], y
+                    real[mode, i], imaginary[mode, i] = x + pooled[frame, step, i], y
             for i in range(lanes):
-                offset[i] += share * output[step, i] / _STEPS
+                offset[i] += (0.5 if step == _STEPS else 1.0) * output[step, i] / _STEPS
         for i in range(CHANNELS):
-            mean[frame, i], filtered[frame, i, 0] = level[i], offset[i]
+            filtered[frame, i, 0] = offset[i]
             for step in range(1, _STEPS + 1):
-                share = 0.5 if step == _STEPS else 1.0
-                filtered[frame, i, step] = (output[step, i] - offset[i]) * math.sqrt(share / _STEPS)
+                filtered[frame, i, step] = (output[step, i] - offset[i]) / math.sqrt(_STEPS)
+            filtered[frame, i, _STEPS] *= math.sqrt(0.5)
 
 
 def _specific_fluctuation(depth: Array, correlation: Array) -> Array:

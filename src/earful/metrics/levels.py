@@ -24,7 +24,7 @@ EXPOSURE, FAST, SLOW = range(3)
 _F1, _F2, _F3, _F4 = 20.598997057618, 107.652648643046, 737.862230736290, 12194.217147998
 _POLES_HZ = {"Z": ((), ()), "A": ((_F1, _F1, _F2, _F3), (_F4, _F4)), "C": ((_F1, _F1), (_F4, _F4))}
 WEIGHTINGS = tuple(_POLES_HZ)
-_TAPS, _FITTED_ZEROS = 9, 4
+_ZEROS = 4  # At most this many at 0 Hz, and as many again that are fitted.
 _SILENCE_PA2 = REFERENCE_PA**2 * 1e-10  # −100 dB
 _BIAS = 1e-40  # Keeps the filters off denormal numbers in silence.
 
@@ -102,7 +102,7 @@ class LevelMeter(Meter):
     def __init__(self, sample_rate: int, weighting: str) -> None:
         self._sample_rate, self._weighting = sample_rate, weighting
         self._framer = MillisecondFramer(sample_rate)
-        self._history = np.zeros(_TAPS - 1)
+        self._history = np.zeros(2 * _ZEROS)
         self._state = np.zeros(8)
 
     def push(self, samples: Array, last: bool) -> dict[str, Frames]:
@@ -111,8 +111,17 @@ class LevelMeter(Meter):
         self._history = delayed[len(samples) :].copy()
         fast, slow = (math.exp(-1 / (self._sample_rate * tau)) for tau in TIME_CONSTANT_S.values())
         values = np.empty((len(time), 3))
-        taps, feedback = _weighting_filter(self._weighting, self._sample_rate)
-        _weigh(delayed, ends, taps, feedback, fast, slow, 1000 / self._sample_rate, self._state, values)
+        at_zero, fitted, feedback = _weighting_filter(self._weighting, self._sample_rate)
+        _weigh(
+            _zeros(_zeros(delayed, at_zero), fitted),
+            ends,
+            feedback,
+            fast,
+            slow,
+            1000 / self._sample_rate,
+            self._state,
+            values,
+        )
         settled = Frames(time, values[:, FAST].copy()).since(SETTLING * TIME_CONSTANT_S["fast"])
         return {self._weighting: Frames(time, values), f"{self._weighting}F": settled}
 
@@ -126,36 +135,46 @@ def weighting_gain(weighting: str, frequency_hz: Array) -> Array:
 
 
 @cache
-def _weighting_filter(weighting: str, sample_rate: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """Nine taps and three pole pairs that follow the analogue magnitude at any rate.
+def _weighting_filter(weighting: str, sample_rate: int) -> tuple[Array, Array, tuple[float, ...]]:
+    """Two sets of taps and three pole pairs that follow the analogue magnitude at any rate.
 
     The bilinear transform loses decibels of treble. Here the poles map exactly, and four more zeros are fitted
-    to what remains: its square is a cosine series, found by least squares and then factored.
+    to what remains: its square is a cosine series, found by least squares and then factored. The two
+    sets stay apart, since rounding their product would move the zeros away from 0 Hz.
     """
     high_pass, low_pass = _POLES_HZ[weighting]
     poles = np.exp(-2 * np.pi * np.array(high_pass + low_pass) / sample_rate)
-    taps = np.atleast_1d(np.poly(np.ones(len(high_pass))))
+    at_zero, fitted = np.atleast_1d(np.poly(np.ones(len(high_pass)))), np.ones(1)
     if len(poles):
         frequency_hz = np.append(np.linspace(0.001, 0.5, 500) * sample_rate, 1000)
         z = np.exp(2j * np.pi * frequency_hz / sample_rate)
         mapped = abs(z - 1) ** len(high_pass) / abs(z[:, None] - poles).prod(axis=1)
         wanted = weighting_gain(weighting, frequency_hz) / mapped
         care = np.where(frequency_hz <= min(20_000, 0.45 * sample_rate), 1, 0.1)
-        cosines = (z[:, None] ** np.arange(_FITTED_ZEROS + 1)).real
+        cosines = (z[:, None] ** np.arange(_ZEROS + 1)).real
         series = np.linalg.lstsq(cosines * (care / wanted**2)[:, None], care)[0]
         roots = np.roots(np.concatenate([series[:0:-1], [2 * series[0]], series[1:]]))
         fitted = np.poly(roots[abs(roots) < 1]).real
-        taps = np.convolve(taps, fitted * wanted[-1] / abs(np.polyval(fitted, z[-1])))
+        fitted = fitted * wanted[-1] / abs(np.polyval(fitted, z[-1]))
     first, second = np.pad(poles, (0, 6 - len(poles))).reshape(3, 2).T
     feedback = np.column_stack([first + second, -first * second]).ravel()
-    return tuple(np.pad(taps, (0, _TAPS - len(taps))).tolist()), tuple(feedback.tolist())
+    at_zero, fitted = (np.pad(taps, (0, _ZEROS + 1 - len(taps))) for taps in (at_zero, fitted))
+    return at_zero, fitted, tuple(feedback.tolist())
+
+
+@kernel
+def _zeros(x: Array, taps: Array) -> Array:
+    """A loop of its own, since it vectorises and the recursions do not."""
+    y = np.empty(len(x) - _ZEROS)
+    for n in range(len(y)):
+        y[n] = taps[0] * x[n + 4] + taps[1] * x[n + 3] + taps[2] * x[n + 2] + taps[3] * x[n + 1] + taps[4] * x[n]
+    return y
 
 
 @kernel
 def _weigh(
-    x: Array,
+    drive: Array,
     ends: Array,
-    taps: tuple[float, ...],
     c: tuple[float, ...],
     fast_pole: float,
     slow_pole: float,
@@ -163,19 +182,12 @@ def _weigh(
     state: Array,
     out: Array,
 ) -> None:
-    """The zeros come first, in a loop of their own that vectorises; the recursions cannot."""
-    drive = np.empty(len(x) - (_TAPS - 1))
-    for n in range(len(drive)):
-        total = _BIAS
-        for t in range(_TAPS):
-            total += taps[t] * x[n + _TAPS - 1 - t]
-        drive[n] = total
     u1, u2, v1, v2, y1, y2, fast, slow = state
     start = 0
     for frame in range(len(ends)):
         energy = 0.0
         for n in range(start, ends[frame]):
-            u1, u2 = drive[np.uint64(n)] + c[1] * u2 + c[0] * u1, u1
+            u1, u2 = drive[np.uint64(n)] + _BIAS + c[1] * u2 + c[0] * u1, u1
             v1, v2 = u1 + c[3] * v2 + c[2] * v1, v1
             y1, y2 = v1 + c[5] * y2 + c[4] * y1, y1
             energy += y1 * y1

@@ -6,6 +6,9 @@ import numpy as np
 
 from earful.kernels import Array, inline, kernel
 
+# A modulation this shallow is the rounding of single precision, and counts as no variance.
+_FLAT = 1e-7
+
 
 def depths_and_correlations(modulation: Array, mean: Array) -> tuple[Array, Array]:
     """Each channel's depth, rms over mean, and the Pearson correlation of channels i and i + 2.
@@ -27,6 +30,7 @@ def _compare(modulation: Array, mean: Array, depth: Array, correlation: Array) -
             variance[i] = _covariance(b[i], b[i])
             rms = math.sqrt(variance[i] + np.float64(b[i, 0]) ** 2)
             depth[frame, i] = rms / mean[frame, i] if mean[frame, i] > 0 else 0.0
+            variance[i] *= depth[frame, i] > _FLAT
         for i in range(len(b) - 2):
             both = variance[i] * variance[i + 2]
             correlation[frame, i] = _covariance(b[i], b[i + 2]) / math.sqrt(both) if both > 0 else 0.0

@@ -22,7 +22,7 @@ _MODULATION_BINS = 129
 _CALIBRATION = 0.25 / 1.006197
 _BATCH = 40
 _SIZES = np.array([384, 512, 768, 1024, 1536, 2048, 2560, 3072, 4096, 6144, _FRAME])
-_RESOLUTION = Resolution(_SIZES, _MODULATION_BINS - 1, tail=4e-3, lone_at_full_rate=True)
+_RESOLUTION = Resolution(_SIZES, _MODULATION_BINS - 1, tail=4e-3, folded_harmonics=16)
 
 
 def roughness(pressure: npt.ArrayLike, sample_rate: float, *, skip: float = 0.0, specific: bool = True) -> Series:

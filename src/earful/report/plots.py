@@ -102,6 +102,9 @@ def against_level(rows: Iterable[Row]) -> Figure:
     for place, level_db, annoyance in points[: 30 if len(points) <= 30 else 5]:
         axes.annotate(str(place), (level_db, annoyance), (4, 3), textcoords="offset points", fontsize=8)
     axes.margins(0.08, 0.12)
+    low_db, high_db = axes.get_xlim()
+    room_db = max(0, 10 - (high_db - low_db)) / 2  # Fractions of a decibel should not fill the page.
+    axes.set_xlim(low_db - room_db, high_db + room_db)
     axes.set(xlabel="LAeq in dB", ylabel="Zwicker annoyance", ylim=(0, None))
     _tidy(axes, "both")
     return figure

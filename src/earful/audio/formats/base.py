@@ -67,8 +67,8 @@ def spans(length: int, start: int, stop: int | None, size: int) -> Iterator[tupl
 
 def missing_samples(declared: float, present: float, sample_rate: float) -> str:
     return (
-        f"The file is truncated: its header claims {declared / sample_rate:.6g} s, "
-        f"but it holds {present / sample_rate:.6g} s."
+        f"The file is truncated: its header claims {declared / sample_rate:.5g} s, "
+        f"but it holds {present / sample_rate:.5g} s."
     )
 
 

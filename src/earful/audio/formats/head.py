@@ -87,7 +87,7 @@ def _read_header(stream: BinaryIO) -> tuple[int, dict[str, str], dict[int, dict[
         raise FileError(f"This is an HDF4 or HDF5 file, not {_FORMAT}. Export the signal as WAV.")
     stated = re.search(rb"^start of data:\s*(\d+)", opening, re.MULTILINE)
     if not stated or (start := int(stated[1])) > _MOST_HEADER_BYTES:
-        raise FileError(f"The file is not {_FORMAT}: its header gives no start of data.")
+        raise FileError(f"The file is truncated or not {_FORMAT}: its header gives no start of data.")
     stream.seek(0)
     text = stream.read(start).decode("latin-1")
     if len(text) < start:

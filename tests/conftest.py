@@ -1,0 +1,70 @@
+import os
+import subprocess
+import sys
+
+import hypothesis
+import pytest
+import soundfile
+from keys import SHARED
+
+hypothesis.settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
+hypothesis.settings.load_profile("quick")
+
+
+def require(present, reason):
+    """Skips a test that lacks something; in CI, where everything must be there, fails it."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    require((SHARED / "reference").is_dir(), f"no reference data in {SHARED}; set EARFUL_DATA")
+    return SHARED
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def wav(tmp_path):
+    def write(name, samples, sample_rate=48000, subtype="FLOAT", **options):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as stream:
+            soundfile.write(stream, samples, sample_rate, subtype, **{"format": path.suffix[1:].upper(), **options})
+        return path
+
+    return write
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "earful", *map(str, arguments)]
+
+
+@pytest.fixture
+def run():
+    """Runs the real command in its own process."""
+
+    def run(*arguments, status=0, **options):
+        done = subprocess.run(command(*arguments), capture_output=True, text=True, timeout=600, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def browser():
+    import shutil
+
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        found = [shutil.which(name) for name in ("chromium", "chromium-browser", "google-chrome")]
+        path = next(filter(None, found), playwright.chromium.executable_path)
+        require(os.path.exists(path), "no Chromium; scripts/test installs one")
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
