@@ -4,12 +4,13 @@ The models define a channel as the frame's spectrum, weighted by Terhardt's slop
 rate and rectified. Each channel is narrow, though. So it is shifted to zero and transformed at a size that just
 fits the bins with nearly all its energy; the magnitude of that is the envelope, up to a factor that cancels.
  A channel whose carrier reaches into the modulation band, or that spans well over an octave, is
-transformed as a real signal at three times its Nyquist rate and rectified as defined.
+transformed as a real signal at three times its Nyquist rate or more, and rectified as defined.
 
 A channel's transform depends on its own frame alone, never on the batch that the frame came in.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -70,7 +71,8 @@ class Excitation:
     def envelopes(self, frames: Array, out_of_range: Array) -> Iterator[tuple[Array, Array]]:
         """Groups of (rows, envelopes), each valid until the next; a row is 47 × frame + channel.
 
-        Each envelope spans its frame evenly, at a scale and a rate of its own. Empty channels are left out.
+        Each envelope spans its frame evenly, at a scale and a rate of its own. Empty channels are left out,
+        and spare envelopes fill each group to a multiple of four.
         Frames in which an upper slope has flattened out, above some 120 dB, are marked in `out_of_range`.
         """
         windowed = scratch("windowed", frames.size, f32).reshape(frames.shape)
@@ -79,13 +81,15 @@ class Excitation:
         plan = np.zeros((len(frames) * CHANNELS, 4), np.int64)
         _excite(spectra, *self._bins, self._resolution, weights, plan, out_of_range)
         order = plan[:, _SIZE].argsort(kind="stable")
-        sizes, starts = np.unique(plan[order, _SIZE], return_index=True)
-        for signed_size, start, end in zip(sizes.tolist(), starts, [*starts[1:], len(order)], strict=True):
+        end = 0
+        for signed_size, count in Counter(plan[order, _SIZE].tolist()).items():
+            start, end = end, end + count
             size = len(self._window) if signed_size == _LONE else abs(signed_size)
             step = max(1, _POINTS_PER_CALL // max(size, 1) // _LANES) * _LANES
             for first in range(start, end if size else start, step):
                 rows = order[first : min(first + step, end)]
-                envelopes = scratch("envelopes", len(rows) * size, f32).reshape(len(rows), size)
+                padded = -(-len(rows) // _LANES) * _LANES
+                envelopes = scratch("envelopes", padded * size, f32).reshape(padded, size)
                 if signed_size == _LONE:
                     _rectify_lone(spectra, weights, plan, rows, envelopes)
                 else:
@@ -344,12 +348,12 @@ def _exp2(x: np.float32) -> np.float32:
 
 
 def _transform(phasors: Array, weights: Array, plan: Array, rows: Array, real: bool, envelopes: Array) -> None:
-    padded, size = -(-len(rows) // _LANES) * _LANES, envelopes.shape[1]
+    padded, size = envelopes.shape
     width = size // 2 + 1 if real else size
     spectra = scratch("channel_spectra", padded * 2 * width, f32).reshape(padded, 2 * width)
     _fill(phasors, weights, plan, rows, real, spectra)
     if real:
-        np.abs(scipy.fft.irfft(spectra.view(np.complex64), size, norm="forward")[: len(rows)], out=envelopes)
+        np.abs(scipy.fft.irfft(spectra.view(np.complex64), size, norm="forward"), out=envelopes)
     else:
         analytic = scipy.fft.ifft(spectra.view(np.complex64), norm="forward", overwrite_x=True)
         _magnitudes(analytic.view(f32).ravel(), envelopes.ravel())
@@ -360,6 +364,7 @@ def _rectify_lone(phasors: Array, weights: Array, plan: Array, rows: Array, enve
     """One sinusoid needs no transform: it is a short table of its start, turned a little further each time."""
     length, span = envelopes.shape[1], 256
     cosines, sines = np.empty(span, f32), np.empty(span, f32)
+    envelopes[len(rows) :] = 0
     for line in range(len(rows)):
         entry = plan[rows[line]]
         k = entry[_FIRST_BIN] + weights[entry[_FIRST_WEIGHT] : entry[_FIRST_WEIGHT] + entry[_BIN_COUNT]].argmax()

@@ -9,7 +9,7 @@ import numpy.typing as npt
 from earful.audio.checks import REFERENCE_PA, valid_choice
 from earful.audio.conditioning import MODEL_RATE_HZ
 from earful.errors import EarfulError
-from earful.kernels import Array, kernel
+from earful.kernels import Array, inline, kernel
 from earful.metrics.filterbank import FilterBank
 from earful.metrics.results import Measurement, PerChannel, Quantity, Series, per_channel
 from earful.metrics.stream import Framer, Frames, Meter
@@ -162,7 +162,7 @@ _NO_CORE, _NO_LOUDNESS = 1e-12, 1e-6
 
 @kernel
 def _decay(core: Array, state: Array) -> None:
-    """In place. All three cases are computed and one is selected, so that the bands vectorise."""
+    """In place. All cases are computed and one is selected, so that the bands vectorise; v never exceeds u."""
     s = state.copy()
     rise = np.empty(_CORES)
     for m in range(len(core)):
@@ -172,11 +172,12 @@ def _decay(core: Array, state: Array) -> None:
         for left in range(_LEVEL_HOP - 1, -1, -1):
             for k in range(_CORES):
                 x, u, v = s[k] - left * rise[k], s[_CORES + k], s[2 * _CORES + k]
-                apart = v < u
-                new_u = max(x, _PHI_11 * u + _PHI_12 * v if apart else u * _LONG_DECAY)
-                falling_v = min(new_u, _PHI_21 * u + _PHI_22 * v) if apart else new_u
-                s[_CORES + k] = new_u
-                s[2 * _CORES + k] = x + (v - x) * _MEMORY_DECAY if x >= u else falling_v
+                quick, slow = _PHI_11 * u + _PHI_12 * v, u * _LONG_DECAY
+                fallen = quick if v < u else slow
+                falling_v, rising_v = _PHI_21 * u + _PHI_22 * v, x + (v - x) * _MEMORY_DECAY
+                v = rising_v if x >= u else falling_v
+                s[_CORES + k] = u = x if x > fallen else fallen
+                s[2 * _CORES + k] = v if v < u else u
         for k in range(_CORES):
             alive = s[_CORES + k] > _NO_CORE
             core[m, k] = s[_CORES + k] = s[_CORES + k] if alive else 0.0
@@ -191,6 +192,7 @@ _, _SLOPE_FLOOR, *_SLOPE_COLUMNS = table("loudness_slopes").values()
 _SLOPE = np.array([_SLOPE_COLUMNS[min(max(band - 1, 0), 7)] for band in range(_CORES + 1)]) / 10
 _UPPER_EDGE = np.round(10 * table("loudness_bands")["upper_edge_bark"])
 _SLOPE_ROWS = 18
+_WIDEST_BAND = 24  # It has 17 samples; this is the next multiple of a vector's length.
 
 
 def spread(core: Array, pattern_every: int) -> tuple[Array, Array]:
@@ -204,33 +206,48 @@ def spread(core: Array, pattern_every: int) -> tuple[Array, Array]:
 @kernel
 def _spread(core: Array, edges: Array, floors: Array, slopes: Array, every: int, total: Array, out: Array) -> None:
     """Walks up the Bark scale in straight pieces. The total is their exact area, not the sum of the samples."""
+    runs = 1 / slopes
+    rows, line = np.zeros(_CORES + 1, np.uint64), np.empty(out.shape[1] + _WIDEST_BAND, np.float32)
     for m in range(len(core)):
         sampled = every > 0 and m % every == 0
-        line = m // every if sampled else 0
-        z, height, area, sample = 0.0, 0.0, 0.0, 1
+        for k in range(_CORES):  # The row in which a slope from this band would start.
+            count = 0
+            for r in range(_SLOPE_ROWS):
+                count += floors[r] >= core[m, k]
+            rows[k] = count
+        z, height, area, row = 0.0, 0.0, 0.0, np.uint64(0)
         for k in range(_CORES + 1):
             level, edge = core[m, k] if k < _CORES else 0.0, edges[k]
-            if height > level:
-                row = 0
-                for r in range(_SLOPE_ROWS):
-                    row += floors[r] >= height
-                while height > level and z < edge:
-                    slope = slopes[k, np.uint64(row)]
-                    at_edge = height - slope * (edge - z)
-                    low = max(level, floors[np.uint64(row)], at_edge)
-                    end = edge if low == at_edge else min(edge, z + (height - low) / slope)
-                    area += (height + low) / 2 * (end - z)
-                    while sampled and sample <= end:
-                        out[line, np.uint64(sample - 1)] = max(low, height - slope * (sample - z))
-                        sample += 1
-                    z, height, row = end, low, row + 1
-            height = max(height, level)
-            area += height * (edge - z)
-            z = edge
-            while sampled and sample <= edge:
-                out[line, np.uint64(sample - 1)] = height
-                sample += 1
-        total[m] = area / 10
+            while height > level:
+                low = max(level, floors[row])
+                end = z + (height - low) * runs[k, row]
+                if sampled:
+                    _draw(line, z, height, slopes[k, row])
+                if end > edge:
+                    low = max(low, height - slopes[k, row] * (edge - z))
+                    area += (height + low) * (edge - z)
+                    z, height = edge, low
+                    break
+                area += (height + low) * (end - z)
+                z, height, row = end, low, row + np.uint64(1)
+            if height <= level:
+                if sampled:
+                    _draw(line, z, level, 0.0)
+                area += 2 * level * (edge - z)
+                z, height, row = edge, level, rows[k]
+        total[m] = area / 20
+        if sampled:
+            for i in range(out.shape[1]):
+                out[m // every, i] = line[i]
+
+
+@inline
+def _draw(line: Array, z: float, height: float, slope: float) -> None:
+    """Samples a straight piece from `z` on, too far: a fixed count needs no branch, and the next piece covers it."""
+    first = np.uint64(z)
+    start, fall = np.float32(height - slope * (first + 1 - z)), np.float32(slope)
+    for i in range(_WIDEST_BAND):
+        line[first + np.uint64(i)] = max(start - fall * np.float32(i), np.float32(0))
 
 
 # Temporal weighting: two 48 kHz low-passes of the linearly interpolated total, folded into 2000 Hz steps.

@@ -94,7 +94,10 @@ def exceeded(values: Array, percent: float) -> PerChannel:
     """Linear interpolation between ranks, as in the result sheets of ISO 532-1."""
     if not 0 <= percent <= 100:
         raise EarfulError(f"A share of the time lies between 0 and 100 %, not at {percent!r}.")
-    return per_channel(np.quantile(values, 1 - percent / 100, axis=0))
+    position = (len(values) - 1) * (1 - percent / 100)
+    ranks = [int(position), min(int(position) + 1, len(values) - 1)]
+    low, high = np.partition(values, ranks, axis=0)[ranks]  # np.quantile's overhead would show on short clips.
+    return per_channel(low + (high - low) * (position % 1))
 
 
 class Measurement:

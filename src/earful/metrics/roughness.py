@@ -76,7 +76,7 @@ def _modulation(frames: Array, out_of_range: Array) -> tuple[Array, Array]:
     """Depths and correlations of the band-passed envelopes. They follow from the spectra by Parseval."""
     spectra = np.zeros((len(frames) * CHANNELS, _MODULATION_BINS), np.complex64)
     for rows, envelopes in _excitation().envelopes(frames, out_of_range):
-        spectra[rows] = scipy.fft.rfft(envelopes)[:, :_MODULATION_BINS]
+        spectra[rows] = scipy.fft.rfft(envelopes)[: len(rows), :_MODULATION_BINS]
     parts = spectra.view(np.float32).reshape(len(frames), CHANNELS, -1)
     mean = parts[:, :, 0].astype(np.float64)
     parts *= _band_pass()

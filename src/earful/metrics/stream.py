@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from earful.audio.conditioning import MODEL_RATE_HZ
 from earful.kernels import Array
@@ -71,9 +70,8 @@ class Framer:
         starts_s = np.arange(self.count, self.count + new) * self.hop / MODEL_RATE_HZ
         self.count += new
         self.held = samples[new * self.hop :].copy()
-        if self.length == self.hop or not new:
-            return starts_s, samples[: new * self.length].reshape(new, self.length)
-        return starts_s, sliding_window_view(samples, self.length)[:: self.hop]
+        strides = (self.hop * samples.itemsize, samples.itemsize)
+        return starts_s, np.ndarray((new, self.length), samples.dtype, samples, strides=strides)
 
 
 class MillisecondFramer:
