@@ -63,7 +63,7 @@ def batch(folder):
     (one_s, _), (two_s, _) = process(*command, cores=1), process(*command, cores=2)
     row(
         f"{len(clips):,} urban clips",
-        f"{one_s:.1f} s on one core, {arrays_s / one_s:.0%} of the throughput on arrays in memory; {two_s:.1f} s on two",
+        f"{one_s:.1f} s on one core, {arrays_s / one_s:.0%} of the throughput in memory; {two_s:.1f} s on two",
     )
 
 

@@ -61,9 +61,7 @@ def urban_segments():
         for f in [*METASONA[:2], earful.annoyance]
     ]
     loudness, roughness, ours = np.array(totals) * 1000 / len(segments)
-    print(
-        f"\n{len(segments)} urban segments of 1 s at 16 kHz: {ours:.1f} ms each, {(loudness + roughness) / ours:.1f}× MetaSona."
-    )
+    print(f"\n{len(segments)} urban seconds at 16 kHz: {ours:.1f} ms, {(loudness + roughness) / ours:.1f}× MetaSona.")
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+from . import surrogate as surrogate
 from .analysis.analyzer import Analyzer as Analyzer
 from .analysis.files import analyze as analyze
 from .analysis.overview import Overview as Overview

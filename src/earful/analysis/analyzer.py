@@ -10,13 +10,13 @@ import numpy.typing as npt
 
 from earful.analysis.intervals import Intervals, Summary, Window
 from earful.analysis.rows import Row, RowMaker
-from earful.analysis.settings import DEFAULT_METRICS, Settings, metric_names
+from earful.analysis.settings import DEFAULT_METRICS, Engine, Settings, metric_names
 from earful.audio.checks import MOST_CHANNELS, valid_block, valid_rate
 from earful.errors import EarfulError, SignalError
 from earful.kernels import Array
 from earful.metrics.pipeline import Pipeline
 from earful.metrics.spectrum import BANDS
-from earful.metrics.stream import Frames
+from earful.metrics.stream import Frames, Meter
 
 # While a row is overdue, because a resampler holds samples back, the meters run this often.
 _RETRY_S = 0.05
@@ -39,10 +39,17 @@ class Summarizer:
         origin_s: float = 0.0,
         observers: Sequence[Observer] = (),
     ) -> None:
-        self.pipeline = Pipeline(sample_rate, len(clipping_pa), lambda c: settings.meters(sample_rate, clipping_pa[c]))
+        self.pipeline = Pipeline(
+            sample_rate, len(clipping_pa), lambda c: self._meters(settings, sample_rate, clipping_pa[c])
+        )
         self._window, self._origin_s, self._observers = window, origin_s, observers
-        filled = {BANDS, *(quantity.name for quantity in settings.quantities)}
-        self._intervals = [Intervals(window, filled) for _ in clipping_pa]
+        self._intervals = [Intervals(window, self._filled(settings)) for _ in clipping_pa]
+
+    def _meters(self, settings: Settings, sample_rate: int, clipping_pa: tuple[float, float] | None) -> list[Meter]:
+        return settings.meters(sample_rate, clipping_pa)
+
+    def _filled(self, settings: Settings) -> set[str]:
+        return {BANDS, *(quantity.name for quantity in settings.quantities)}
 
     @property
     def heard_s(self) -> float:
@@ -73,12 +80,28 @@ class Summarizer:
         return list(zip(*closed, strict=True))
 
 
+def summarizer(
+    sample_rate: int,
+    settings: Settings,
+    clipping_pa: Sequence[tuple[float, float] | None],
+    window: Window,
+    origin_s: float = 0.0,
+    observers: Sequence[Observer] = (),
+) -> Summarizer:
+    """That of the settings' engine, which has no frames to observe, or the exact one."""
+    if settings.engine:
+        estimating: Summarizer = settings.engine.summarizer(sample_rate, settings, clipping_pa, window, origin_s)
+        return estimating
+    return Summarizer(sample_rate, settings, clipping_pa, window, origin_s, observers)
+
+
 class Analyzer:
     """Analyses a stream of any length in bounded memory. The rows do not depend on how it is split into blocks.
 
     Each row is a dict for one channel and one interval of `every` seconds or, without `every`, for the whole
     stream. `metrics`, `statistic`, `field`, `weighting` and `skip` are as in `earful analyze`. With
     `full_scale_pa`, the pressure at which the recorder clips, rows are flagged for clipping.
+    `engine=earful.surrogate.engine()` estimates the rows.
 
     >>> analyzer = Analyzer(48000, channels=2, every=1.0)
     >>> rows = analyzer.push(np.zeros((144000, 2))) + analyzer.finish()
@@ -98,15 +121,16 @@ class Analyzer:
         weighting: str = "din",
         skip: float = 0.0,
         full_scale_pa: float | None = None,
+        engine: Engine | None = None,
     ) -> None:
         if not (isinstance(channels, int | np.integer) and 1 <= channels <= MOST_CHANNELS):
             raise SignalError(f"channels must be a whole number from 1 to {MOST_CHANNELS}, not {channels!r}.")
         if full_scale_pa is not None and not full_scale_pa > 0:
             raise SignalError(f"full_scale_pa must be a pressure above 0, not {full_scale_pa!r}.")
         self.sample_rate, self.channels = valid_rate(sample_rate), int(channels)
-        settings = Settings(metric_names(metrics), every, statistic, field, weighting, skip)
+        settings = Settings(metric_names(metrics), every, statistic, field, weighting, skip, engine=engine)
         clipping = None if full_scale_pa is None else (full_scale_pa * 32767 / 32768, math.inf)
-        self._summarizer = Summarizer(
+        self._summarizer = summarizer(
             self.sample_rate, settings, [clipping] * self.channels, Window(skip, every_s=every)
         )
         self._maker = RowMaker(settings)

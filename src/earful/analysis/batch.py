@@ -17,6 +17,7 @@ from earful.analysis.local import run_locally
 from earful.analysis.rows import Row
 from earful.analysis.series import FORMATS, SeriesRequest
 from earful.analysis.settings import DEFAULT_METRICS, Settings, metric_names
+from earful.atomic import make_folder
 from earful.audio.calibration import CalibrationOptions, Calibrations
 from earful.audio.checks import valid_choice
 from earful.audio.recording import Selection
@@ -58,6 +59,8 @@ def plan(
     """A job for each recording. An overview needs levels and annoyance, so it adds them to the metrics."""
     if specific and not series:
         raise EarfulError("Specific patterns are written with the time series. Name a folder for them with --series.")
+    if series and settings.engine:
+        raise EarfulError("Time series need the exact engine.")
     metrics = metric_names(settings.metrics + DEFAULT_METRICS) if overview else settings.metrics
     settings = replace(settings, metrics=metrics, specific=overview or specific)
     known = Calibrations(calibration)
@@ -75,10 +78,7 @@ def _series_requests(
 ) -> Sequence[SeriesRequest | None]:
     """The recordings' folders are repeated below `folder`, so that equal names stay apart."""
     valid_choice("series format", format, FORMATS)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FileError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    make_folder(folder)
     places = [Path(os.path.normpath(file.absolute())) for file in files]
     common = os.path.commonpath([place.parent for place in places])
     return [SeriesRequest(folder.absolute(), str(place.relative_to(common)), format, specific) for place in places]

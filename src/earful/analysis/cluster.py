@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from earful.analysis.job import Job, Outcome, Part, PartResult, Sink
 from earful.analysis.journal import Entry
 from earful.audio.recording import Contents
 from earful.errors import EarfulError
+from earful.extras import need
 from earful.version import __version__
 
 _WAIT_S = 15
@@ -22,10 +24,17 @@ _Split = tuple[Contents, list[list[Part]]] | None
 
 
 def run_on_cluster(entries: Sequence[Entry], advance: Callable[[float], None], address: str) -> None:
-    try:
-        import distributed
-    except ImportError as error:
-        raise EarfulError("--scheduler needs Dask. In Earful's folder, run: pip install '.[dask]'") from error
+    jobs = [entry.job for entry in entries]
+    with connected(
+        address, [job.path for job in jobs] + list({job.series.folder for job in jobs if job.series})
+    ) as client:
+        _Run(client, entries, sum(client.nthreads().values()), advance).complete()
+
+
+@contextmanager
+def connected(address: str, paths: Sequence[Path]) -> Iterator[Any]:
+    """A Dask client whose workers have this version of Earful, and see each of `paths` as this machine does."""
+    distributed = need("distributed", "--scheduler", "dask")
     try:
         client = distributed.Client(address, timeout=_WAIT_S, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -35,19 +44,14 @@ def run_on_cluster(entries: Sequence[Entry], advance: Callable[[float], None], a
             client.wait_for_workers(1, timeout=_WAIT_S)
         except TimeoutError as error:
             raise EarfulError(f"The scheduler at {address} has no workers. Start one: dask worker {address}") from error
-        _check_workers(client, [entry.job for entry in entries])
-        threads = sum(client.nthreads().values())
+        _check_workers(client, [str(path) for path in paths])
         try:
-            _Run(client, entries, threads, advance).complete()
+            yield client
         except (distributed.client.FutureCancelledError, distributed.comm.core.CommClosedError) as error:
             raise EarfulError(f"Lost the scheduler at {address}. Run the same command again to resume.") from error
 
 
-def _check_workers(client: Any, jobs: Sequence[Job]) -> None:
-    """Every worker must have this version, and see each file with the size that it has here."""
-    paths = [str(job.path) for job in jobs]
-    paths += {str(job.series.folder) for job in jobs if job.series}
-
+def _check_workers(client: Any, paths: list[str]) -> None:
     def inspect(paths: list[str]) -> tuple[str, list[int | None]]:
         # Defined here so that it travels whole, to workers that lack Earful too.
         import os

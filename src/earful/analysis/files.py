@@ -7,7 +7,7 @@ from typing import Unpack
 
 from earful.analysis import batch
 from earful.analysis.rows import Row
-from earful.analysis.settings import DEFAULT_METRICS, Settings, metric_names
+from earful.analysis.settings import DEFAULT_METRICS, Engine, Settings, metric_names
 from earful.audio.calibration import CalibrationOptions
 from earful.audio.recording import Selection, channel_keys
 from earful.audio.scale import PathName
@@ -26,11 +26,12 @@ def analyze(
     start: float = 0.0,
     end: float | None = None,
     scheduler: str | None = None,
+    engine: Engine | None = None,
     **calibration: Unpack[CalibrationOptions],
 ) -> list[Row]:
     """The rows of `earful analyze` for files and folders. A file that fails has a row with its "error"."""
     listed = [Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
-    settings = Settings(metric_names(metrics), every, statistic, field, weighting, skip)
+    settings = Settings(metric_names(metrics), every, statistic, field, weighting, skip, engine=engine)
     jobs = batch.plan(listed, calibration, Selection(channel_keys(channels), start, end), settings)
     with batch.completed(jobs, scheduler=scheduler) as results:
         return list(results.rows())

@@ -35,6 +35,8 @@ class Summary:
     start_s: float
     end_s: float
     tallies: dict[str, Tally] = field(default_factory=dict)
+    #: Means by the name of their series, where an engine estimated them in place of tallies.
+    estimates: dict[str, float] | None = None
 
     def add(self, name: str, frames: Frames) -> None:
         if name not in self.tallies:

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from earful.analysis.analyzer import Observer, Summarizer
+from earful.analysis.analyzer import Observer, summarizer
 from earful.analysis.intervals import Summary, Window
 from earful.analysis.overview import Overview, OverviewMaker
 from earful.analysis.rows import Row, RowMaker
@@ -209,18 +209,18 @@ class Job:
             span = self._window(part.track).begin_s, part.track.end / rate
             result.overview = OverviewMaker(self.settings, len(track.channels), *span, part.window)
             observers = [*observers, result.overview]
-        summarizer = Summarizer(rate, self.settings, _clipping_pa(track), part.window, track.start / rate, observers)
+        running = summarizer(rate, self.settings, _clipping_pa(track), part.window, track.start / rate, observers)
         known = audio.truncation  # The reader runs ahead; what it finds at the end belongs to the last rows.
-        with closing(read_ahead(track.blocks(audio, summarizer.pipeline.chunk))) as blocks:
+        with closing(read_ahead(track.blocks(audio, running.pipeline.chunk))) as blocks:
             for block, last in blocks:
-                for summaries in summarizer.push(block, last):
+                for summaries in running.push(block, last):
                     if self.settings.every is None:
                         result.whole = summaries
                     else:
-                        rows = self._maker.rows(summaries, rate, summarizer.heard_s)
+                        rows = self._maker.rows(summaries, rate, running.heard_s)
                         add_rows(self._described(rows, track, audio.truncation if last else known))
                 progress(len(block) / (track.end - track.start))
-        result.end_s, result.truncation = track.start / rate + summarizer.heard_s, audio.truncation
+        result.end_s, result.truncation = track.start / rate + running.heard_s, audio.truncation
         if result.overview:
             result.overview.finish(result.end_s)
         return result

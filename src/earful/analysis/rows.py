@@ -72,8 +72,13 @@ class RowMaker:
     def _row(self, number: int, summary: Summary, sample_rate: int, signal_s: float) -> Row:
         row: Row = dict.fromkeys(self.columns)
         start_s, duration_s = round(summary.start_s, 7), round(summary.end_s - summary.start_s, 7)
-        row.update(channel=number, start_s=start_s, duration_s=duration_s, engine="exact")
+        row.update(
+            channel=number, start_s=start_s, duration_s=duration_s, engine="surrogate" if summary.estimates else "exact"
+        )
         for name, columns in self._statistics.items():
+            if summary.estimates:
+                row[columns[0]] = summary.estimates[name]
+                continue
             tally = summary.tallies[name]
             row.update(zip(columns, [tally.mean.item(), *tally.exceeded(PERCENT), tally.max.item()], strict=True))
         for metric, model in self._annoyances.items():

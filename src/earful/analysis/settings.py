@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Protocol
 
 from earful.audio.checks import valid_choice, valid_seconds
 from earful.errors import EarfulError
@@ -59,6 +60,16 @@ def metric_names(metrics: str | Iterable[str]) -> tuple[str, ...]:
     return tuple(name for name in _NEEDS if name in wanted)
 
 
+class Engine(Protocol):
+    """Estimates the means of each second, in place of the exact models."""
+
+    @property
+    def name(self) -> str: ...
+
+    def summarizer(self, sample_rate: int, settings: "Settings", clipping_pa: Any, window: Any, origin_s: float) -> Any:
+        """What `Summarizer` is to the exact models."""
+
+
 @dataclass(frozen=True)
 class Settings:
     metrics: tuple[str, ...] = metric_names(DEFAULT_METRICS)
@@ -69,6 +80,7 @@ class Settings:
     skip: float = 0.0
     #: Whether frames carry their specific patterns, for whoever observes them.
     specific: bool = False
+    engine: Engine | None = None
 
     def __post_init__(self) -> None:
         if self.every is not None:
@@ -77,6 +89,18 @@ class Settings:
         valid_choice("statistic", self.row_statistic, STATISTICS)
         valid_choice("field", self.field, FIELDS)
         valid_choice("sharpness weighting", self.weighting, SHARPNESS)
+        usual = (self.every, self.row_statistic, self.field, self.weighting, self.specific) == (
+            1,
+            "mean",
+            "free",
+            "din",
+            False,
+        )
+        if self.engine and not (usual and set(self.metrics) <= set(metric_names(DEFAULT_METRICS))):
+            raise EarfulError(
+                "The surrogate engine needs --every 1. It gives levels and the means that make Zwicker annoyance, "
+                "in a free field and with DIN sharpness; anything else, and a report, needs the exact engine."
+            )
 
     @property
     def row_statistic(self) -> str:
@@ -99,7 +123,9 @@ class Settings:
             **{quantity.name: quantity.model for quantity in self.quantities},
             **{metric: MODELS[model] for metric, model in ANNOYANCES.items()},
         }
-        return {metric: known[metric] for metric in self.metrics}
+        return {metric: known[metric] for metric in self.metrics} | (
+            {"engine": self.engine.name} if self.engine else {}
+        )
 
     def meters(self, sample_rate: int, clipping_pa: tuple[float, float] | None) -> list[Meter]:
         """One channel's meters, the slowest first."""

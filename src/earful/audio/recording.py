@@ -119,8 +119,12 @@ def read(
     `channels` are numbers from 1 or names. `start` and `end` are in seconds.
     """
     (calibration,) = Calibrations(options).for_files([Path(path)])
-    with naming(path), open_file(Path(path)) as audio:
-        found = contents(audio, Selection(channel_keys(channels), start, end), calibration)
+    return load(Path(path), Selection(channel_keys(channels), start, end), calibration)
+
+
+def load(path: Path, selection: Selection, calibration: Calibration) -> Recording:
+    with naming(path), open_file(path) as audio:
+        found = contents(audio, selection, calibration)
         if found.uncalibrated:
             raise CalibrationError(next(iter(found.uncalibrated.values())))
         if len(found.tracks) > 1:

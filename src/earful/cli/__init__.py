@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from earful.cli import surrogate
 from earful.cli.analyze import analyze
 from earful.cli.demo import demo
 from earful.errors import EarfulError
@@ -21,6 +22,7 @@ app = typer.Typer(
 )
 app.command()(analyze)
 app.command()(demo)
+app.add_typer(surrogate.app, name="surrogate")
 
 
 def _print_version(wanted: bool) -> None:

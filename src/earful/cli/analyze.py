@@ -4,10 +4,9 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from earful.cli import options
-from earful.errors import FileError
 
 _METRICS = (
     "Any of levels, loudness, sharpness, roughness, fluctuation, tonality, articulation, stationary, spectrum, "
@@ -16,20 +15,15 @@ _METRICS = (
 
 
 def analyze(
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Recordings, or folders of them.")],
+    paths: options.Paths,
     pa_per_unit: options.PaPerUnit = None,
     full_scale_peak_db: options.FullScalePeakDb = None,
     calibrator: options.Calibrator = None,
     calibrator_db: options.CalibratorDb = None,
     leq: options.Leq = None,
     calibration_table: options.CalibrationTable = None,
-    output: Annotated[
-        list[Path] | None,
-        Option(
-            "--output", "-o", metavar="FILE", help="Write the table as .csv, .xlsx, .parquet or .json. May be repeated."
-        ),
-    ] = None,
-    report: Annotated[Path | None, Option(metavar="FILE", help="Write a self-contained HTML report.")] = None,
+    output: options.Tables = None,
+    report: options.Report = None,
     every: Annotated[
         float | None, Option(metavar="S", help="Give a row for each interval of this many seconds.")
     ] = None,
@@ -59,21 +53,21 @@ def analyze(
     ] = None,
     series_format: Annotated[str, Option(metavar="NAME", help="csv or parquet.")] = "csv",
     specific: Annotated[bool, Option("--specific", help="Add the specific patterns to the time series.")] = False,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")] = None,
+    engine: options.Engine = "exact",
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Loudness, sharpness, roughness, fluctuation strength and annoyance of recordings, for each channel."""
     from earful.analysis import batch
     from earful.analysis.settings import DEFAULT_METRICS, Settings, metric_names
-    from earful.analysis.tables import check_format, write_table
+    from earful.analysis.tables import write_table
     from earful.audio.calibration import CalibrationOptions
     from earful.audio.recording import Selection
     from earful.cli import terminal
 
     tables = output or []
     targets = [*tables, report] if report else tables
-    for table in tables:
-        check_format(table)
-    _check_targets(targets, report, calibration_table)
+    options.check_tables(tables, [calibration_table])
+    options.check_report(report)
     jobs = batch.plan(
         paths,
         CalibrationOptions(
@@ -85,7 +79,15 @@ def analyze(
             calibration_table=calibration_table,
         ),
         Selection(options.channel_list(channels), start, end),
-        Settings(metric_names(metrics or DEFAULT_METRICS), every, statistic, field, weighting, skip),
+        Settings(
+            metric_names(metrics or DEFAULT_METRICS),
+            every,
+            statistic,
+            field,
+            weighting,
+            skip,
+            engine=options.engine(engine),
+        ),
         overview=report is not None,
         series=series,
         series_format=series_format,
@@ -108,16 +110,3 @@ def analyze(
     if written := [*targets, *([series] if series else [])]:
         terminal.say(f"Wrote {', '.join(map(str, written))}.")
     raise typer.Exit(1 if failed else 0)
-
-
-def _check_targets(targets: list[Path], report: Path | None, calibration_table: Path | None) -> None:
-    """Before the work, not after it."""
-    if report and report.suffix.lower() not in (".html", ".htm"):
-        raise FileError(f"The report is a web page; end the name {report} in .html.")
-    for target in targets:
-        if target.is_dir():
-            raise FileError(f"Cannot write {target}: it is a folder.")
-        if not target.absolute().parent.is_dir():
-            raise FileError(f"Cannot write {target}: there is no folder {target.parent}.")
-        if calibration_table and target.resolve() == calibration_table.resolve():
-            raise FileError(f"{target} is the calibration table. Give the output another name.")

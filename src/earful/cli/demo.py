@@ -16,17 +16,14 @@ def demo(folder: Annotated[Path, Argument(help="Where the sounds, the table and 
     """Make three synthetic binaural scenes, analyse them, and write a table and a report."""
     import soundfile
 
-    from earful.atomic import replacing
+    from earful.atomic import make_folder, replacing
     from earful.audio.conditioning import MODEL_RATE_HZ
     from earful.audio.signals import demo_scenes
     from earful.cli.terminal import say
 
     scenes = {folder / f"{name}.wav": pressure for name, pressure in demo_scenes().items()}
     table, report = folder / "demo-results.csv", folder / "demo-report.html"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FileError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    make_folder(folder)
     if not table.exists() and (taken := [path for path in scenes if path.exists()]) and folder != _FOLDER:
         raise FileError(f"{taken[0]} exists and is not from an earlier demo. Name another folder.")
     for path, pressure in scenes.items():

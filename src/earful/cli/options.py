@@ -1,10 +1,29 @@
 """Options that mean the same in every command that reads recordings."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
+from earful.atomic import check_writable
+from earful.errors import EarfulError, FileError
+
+Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Recordings, or folders of them.")]
+Scheduler = Annotated[
+    str | None, Option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address.")
+]
+Engine = Annotated[
+    str, Option("--engine", metavar="NAME", help="exact; or surrogate, or a model file, to estimate each second.")
+]
+Tables = Annotated[
+    list[Path] | None,
+    Option(
+        "--output", "-o", metavar="FILE", help="Write the table as .csv, .xlsx, .parquet or .json. May be repeated."
+    ),
+]
+Report = Annotated[Path | None, Option("--report", metavar="FILE", help="Write a self-contained HTML report.")]
+Json = Annotated[bool, Option("--json", help="Print JSON in place of text.")]
+Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="The seed of all random draws.")]
 PaPerUnit = Annotated[
     list[float] | None,
     Option(
@@ -59,3 +78,36 @@ def channel_list(options: list[str] | None) -> tuple[int | str, ...]:
         is_range = dash and first.isdecimal() and last.isdecimal() and int(first) <= int(last) <= 1 << 16
         channels += range(int(first), int(last) + 1) if is_range else [word]
     return tuple(channels)
+
+
+def by_segment(split: str) -> bool:
+    if split not in ("recordings", "segments"):
+        raise EarfulError(f"Unknown split {split!r}; choose from recordings, segments.")
+    return split == "segments"
+
+
+def engine(name: str) -> Any:
+    if name == "exact":
+        return None
+    if name != "surrogate" and not Path(name).is_file():
+        raise EarfulError(f"Unknown engine {name!r}; choose exact, surrogate or a model file.")
+    from earful.surrogate import engine
+
+    return engine(None if name == "surrogate" else name)
+
+
+def check_report(report: Path | None) -> None:
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise FileError(f"The report is a web page; end the name {report} in .html.")
+    if report:
+        check_writable(report)
+
+
+def check_tables(tables: list[Path], inputs: list[Path | None]) -> None:
+    from earful.analysis.tables import check_format
+
+    for table in tables:
+        check_format(table)
+        check_writable(table)
+        if any(path and table.resolve() == path.resolve() for path in inputs):
+            raise FileError(f"{table} is the calibration table or another input. Give the output another name.")

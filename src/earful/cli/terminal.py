@@ -1,5 +1,6 @@
 """What a command shows: messages and progress on standard error, the table on standard output."""
 
+import json
 import os
 import shutil
 import sys
@@ -7,11 +8,13 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, islice
+from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, NamedTuple
 
 from earful.analysis.batch import Results
 from earful.analysis.rows import FLAGS, Row, column
+from earful.report.document import Document
 from earful.report.labels import number, printable, short_names, shortened
 
 if TYPE_CHECKING:
@@ -30,8 +33,8 @@ def say(message: str) -> None:
 class ProgressBar:
     """A bar on a terminal, and a line now and then in a log."""
 
-    def __init__(self, resumable: bool) -> None:
-        self._resumable = resumable
+    def __init__(self, resumable: bool, activity: str = "Analysing") -> None:
+        self._resumable, self._activity = resumable, activity
         self._started = self._logged = time.monotonic()
         self._lock = threading.Lock()
         self._bar: Progress | None = None
@@ -50,9 +53,9 @@ class ProgressBar:
             if not sys.stderr.isatty() and not self._bar:
                 if now - self._logged > _LOG_EVERY_S:
                     self._logged = now
-                    say(f"Analysing: {100 * done / max(total, 1):.0f} %")
+                    say(f"{self._activity}: {100 * done / max(total, 1):.0f} %")
             elif now - self._started > _QUIET_S:
-                self._bar = self._bar or _start_bar()
+                self._bar = self._bar or _start_bar(self._activity)
                 self._bar.update(self._bar.task_ids[0], completed=done, total=total)
 
     def describe(self, activity: str) -> None:
@@ -66,7 +69,7 @@ class ProgressBar:
         self._bar = None
 
 
-def _start_bar(activity: str = "Analysing") -> "Progress":
+def _start_bar(activity: str) -> "Progress":
     from rich.console import Console
     from rich.progress import Progress
 
@@ -74,6 +77,16 @@ def _start_bar(activity: str = "Analysing") -> "Progress":
     bar.add_task(activity, total=None)
     bar.start()
     return bar
+
+
+def show_document(document: Document, report: Path | None, as_json: object = None) -> None:
+    """Prints the document or, if there is one, the JSON form of the same; and writes the page."""
+    print(
+        "\n".join(document.lines()) if as_json is None else json.dumps(as_json, indent=1, allow_nan=False), flush=True
+    )
+    if report:
+        document.write(report)
+        say(f"Wrote {report}.")
 
 
 class _Column(NamedTuple):

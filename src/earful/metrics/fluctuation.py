@@ -22,8 +22,8 @@ _CALIBRATION = 0.498
 _BATCH = 12
 
 # Butterworth filters that are 17.5 dB down at 0.5 Hz (order 2) and 14 dB down at 20 Hz (order 4).
-_HIGH_PASS_HZ = 0.5 * (10**1.75 - 1) ** (1 / 4)
-_LOW_PASS_HZ = 20 * (10**1.4 - 1) ** (-1 / 8)
+HIGH_PASS_HZ = 0.5 * (10**1.75 - 1) ** (1 / 4)
+LOW_PASS_HZ = 20 * (10**1.4 - 1) ** (-1 / 8)
 
 # The band-pass runs on this many steps per frame, 128 a second or more. With fewer than four samples to a
 # step, pooling would droop less than the band-pass allows for.
@@ -91,8 +91,8 @@ def _band_pass(length: int) -> tuple[Array, Array]:
     The impulse response is a sum of exponentials, so sampling it keeps the start-up transient that the model
     includes. The weights also undo the droop of the triangular pooling.
     """
-    high = 2 * np.pi * _HIGH_PASS_HZ * np.exp(1j * np.pi * np.array([3 / 4]))
-    low = 2 * np.pi * _LOW_PASS_HZ * np.exp(1j * np.pi * np.array([5 / 8, 7 / 8]))
+    high = 2 * np.pi * HIGH_PASS_HZ * np.exp(1j * np.pi * np.array([3 / 4]))
+    low = 2 * np.pi * LOW_PASS_HZ * np.exp(1j * np.pi * np.array([5 / 8, 7 / 8]))
     poles = np.concatenate([high, low])
     every = np.concatenate([poles, poles.conj()])
     residues = np.array([abs(low[0]) ** 4 * p**2 / np.prod(p - every[every != p]) for p in poles])

@@ -56,10 +56,10 @@ class Meter(ABC):
 
 
 class Framer:
-    """Cuts a 48 kHz stream into complete frames, the first of which starts at sample 0."""
+    """Cuts a stream into complete frames, the first of which starts at sample 0."""
 
-    def __init__(self, length: int, hop: int, dtype: type = np.float64) -> None:
-        self.length, self.hop = length, hop
+    def __init__(self, length: int, hop: int, dtype: type = np.float64, rate: int = MODEL_RATE_HZ) -> None:
+        self.length, self.hop, self._rate = length, hop, rate
         self.count = 0
         self.held: Array = np.empty(0, dtype)
 
@@ -67,7 +67,7 @@ class Framer:
         """The start of each new frame in seconds, and a (frames, length) view of them."""
         samples = np.concatenate([self.held, samples], dtype=self.held.dtype)
         new = max(0, (len(samples) - self.length) // self.hop + 1)
-        starts_s = np.arange(self.count, self.count + new) * self.hop / MODEL_RATE_HZ
+        starts_s = np.arange(self.count, self.count + new) * self.hop / self._rate
         self.count += new
         self.held = samples[new * self.hop :].copy()
         strides = (self.hop * samples.itemsize, samples.itemsize)

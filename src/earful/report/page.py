@@ -1,25 +1,14 @@
 """The HTML report of a batch: one file, with no script and nothing to fetch."""
 
-import base64
-import io
-import warnings
 from collections import Counter
 from collections.abc import Iterator
-from datetime import date
 from pathlib import Path
 from typing import Any
 
-import jinja2
-import matplotlib
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
-from PIL import Image
-
 from earful.analysis.batch import Results
 from earful.analysis.rows import FLAGS, Row, column
-from earful.atomic import replacing
 from earful.report import labels, plots
-from earful.version import __version__
+from earful.report.document import png, svg, write_page
 
 # These keep the page under 10 MB whatever the batch. It says what it leaves out.
 _MOST_DETAILS, _DETAIL_BYTES = 24, 6_000_000
@@ -34,23 +23,17 @@ def write_report(results: Results, path: Path) -> None:
     ranks = {row["file"]: place for place, row in enumerate(worst, 1)}
     measured.sort(key=lambda row: ranks[row["file"]])
     statistic = results.settings.statistic or "percentile"
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("earful.report", "."),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters.update(
-        number=labels.number,
-        clock=labels.clock,
-        channel=labels.channel_label,
-        printable=labels.printable,
-        shares=plots.shares,
-    )
-    page = environment.get_template("report.html").render(
-        version=__version__,
-        today=date.today().isoformat(),
+    write_page(
+        "report.html",
+        path,
+        {
+            "number": labels.number,
+            "clock": labels.clock,
+            "channel": labels.channel_label,
+            "printable": labels.printable,
+            "shares": plots.shares,
+        },
+        title="Annoyance report",
         settings=results.settings,
         statistic=statistic,
         quantities=[(quantity, column(quantity, statistic)) for quantity in results.settings.quantities],
@@ -60,8 +43,8 @@ def write_report(results: Results, path: Path) -> None:
         measured=measured,
         problems=[row for row in rows if row.get("error") or row.get("note")],
         failures=len({row["file"] for row in rows if row.get("error")}),
-        ranking=_svg(plots.ranking(measured, _MOST_RANKED)) if measured else None,
-        against_level=_svg(plots.against_level(measured)) if len(worst) > 2 else None,
+        ranking=svg(plots.ranking(measured, _MOST_RANKED)) if measured else None,
+        against_level=svg(plots.against_level(measured)) if len(worst) > 2 else None,
         details=list(_details(results, worst)),
         flags={flag: (FLAGS[flag], count) for flag, count in _flag_counts(rows).items()},
         calibrations=Counter((row["calibration"], f"{row['pa_per_unit']:.5g}") for row in measured).most_common(),
@@ -74,8 +57,6 @@ def write_report(results: Results, path: Path) -> None:
             "channels": plots.MOST_CHANNELS,
         },
     )
-    with replacing(path) as draft:
-        draft.write_text(page, "utf-8")
 
 
 def _flag_counts(rows: list[Row]) -> Counter[str]:
@@ -87,38 +68,9 @@ def _details(results: Results, worst: list[Row]) -> Iterator[dict[str, Any]]:
     for row in worst[:_MOST_DETAILS]:
         tracks = []
         for overview in entries[row["file"]].overviews():
-            maps = {metric: _png(plots.bark_map(overview, metric)) for metric in overview.maps}
-            tracks.append(
-                {"overview": overview, "curves": (curves := _png(plots.against_time(overview))), "maps": maps}
-            )
+            maps = {metric: png(plots.bark_map(overview, metric)) for metric in overview.maps}
+            tracks.append({"overview": overview, "curves": (curves := png(plots.against_time(overview))), "maps": maps})
             size += len(curves) + sum(map(len, maps.values()))
             if size > _DETAIL_BYTES:
                 return
         yield {"row": row, "tracks": tracks}
-
-
-def _data_uri(media_type: str, content: io.BytesIO) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content.getvalue()).decode()}"
-
-
-def _svg(figure: Figure) -> str:
-    """Text stays text, so the reader's browser sets file names in any script."""
-    content = io.BytesIO()
-    with (
-        matplotlib.rc_context({"svg.fonttype": "none"}),
-        warnings.catch_warnings(action="ignore", category=UserWarning),
-    ):
-        figure.savefig(content, format="svg", metadata={"Creator": None, "Date": None, "Format": None, "Type": None})
-    return _data_uri("image/svg+xml", content)
-
-
-def _png(figure: Figure) -> str:
-    """With a palette, a plot takes a third of the bytes."""
-    figure.set_dpi(130)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Glyphs that the font lacks.
-        pixels, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
-    content = io.BytesIO()
-    Image.frombytes("RGBA", size, pixels).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(
-        content, "png"
-    )
-    return _data_uri("image/png", content)

@@ -19,7 +19,8 @@ from earful.report.labels import channel_label, clock, short_names, shortened
 
 # Okabe and Ito's colours, which stay apart in print and for the colour-blind.
 SHARE_COLOURS = {"loudness": "#0072b2", "sharpness": "#e69f00", "modulation": "#cc79a7"}
-_CHANNEL_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
+BLUE, ORANGE = "#0072b2", "#d55e00"
+_CHANNEL_COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 _CURVES = {
     "annoyance": "Annoyance",
     "laeq": "LAeq\ndB",
@@ -45,6 +46,16 @@ class _Figure(Figure):
         with io.BytesIO() as image, warnings.catch_warnings(action="ignore", category=UserWarning):
             self.savefig(image, format="png")
             return image.getvalue()
+
+
+def panels(rows: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
+    """A page-wide figure in the house style, for the few plots of a page where drawing time does not matter."""
+    figure = _Figure(height)
+    figure.set_layout_engine("constrained")
+    made = list(figure.subplots(rows, columns, squeeze=False).ravel())
+    for axes in made:
+        _tidy(axes, "both")
+    return figure, made
 
 
 def shares(row: Row) -> dict[str, float]:
@@ -114,8 +125,8 @@ def against_time(overview: Overview) -> Figure:
     """Annoyance, level and each metric against time, a line per channel, with the most annoying moments marked."""
     names = [name for name in _CURVES if name in overview.curves]
     figure = _Figure(0.85 + 0.72 * len(names))
-    panels = figure.subplots(len(names), squeeze=False)[:, 0]
-    for name, axes in zip(names, panels, strict=True):
+    stack = figure.subplots(len(names), squeeze=False)[:, 0]
+    for name, axes in zip(names, stack, strict=True):
         curves = np.ma.masked_invalid(overview.curves[name][:MOST_CHANNELS])
         for curve, row, colour in zip(curves, overview.rows, _CHANNEL_COLOURS, strict=False):
             axes.plot(
@@ -127,14 +138,14 @@ def against_time(overview: Overview) -> Figure:
         axes.set_ylabel(_CURVES[name], fontsize=8.5)
         axes.yaxis.set_label_coords(-0.062, 0.5)
         axes.yaxis.set_major_locator(MaxNLocator(3))
-        _time_axis(axes, overview, labelled=axes is panels[-1])
+        _time_axis(axes, overview, labelled=axes is stack[-1])
         _tidy(axes, "both")
     for place, moment in enumerate(overview.moments, 1):
         centre_s = min(moment["start_s"] + 0.5, overview.time[-1])
-        panels[0].axvline(centre_s, color="#555555", linewidth=0.6, linestyle=":")
-        panels[0].text(centre_s, 1.03, str(place), transform=panels[0].get_xaxis_transform(), ha="center", fontsize=8)
+        stack[0].axvline(centre_s, color="#555555", linewidth=0.6, linestyle=":")
+        stack[0].text(centre_s, 1.03, str(place), transform=stack[0].get_xaxis_transform(), ha="center", fontsize=8)
     legend = figure.legend(
-        handles=panels[0].lines[: len(curves)],
+        handles=stack[0].lines[: len(curves)],
         loc="upper left",
         ncols=4,
         frameon=False,
@@ -151,11 +162,11 @@ def bark_map(overview: Overview, metric: str = "loudness") -> Figure:
     """Where on the Bark scale and when the "loudness" or "roughness" lies, a map per channel on one colour scale."""
     maps = overview.maps[valid_choice("map", metric, overview.maps)][:MOST_CHANNELS]
     figure = _Figure(0.6 + 1.05 * len(maps), top=0.1)
-    panels = figure.subplots(len(maps), squeeze=False)[:, 0]
+    stack = figure.subplots(len(maps), squeeze=False)[:, 0]
     # A loudness row starts at 0 Bark; a roughness channel is centred on its half Bark.
     barks = (0, 24) if metric == "loudness" else (0.25, 23.75)
     top = max(float(np.quantile(maps, 0.999)), 0.01)
-    for values, row, axes in zip(maps, overview.rows, panels, strict=False):
+    for values, row, axes in zip(maps, overview.rows, stack, strict=False):
         extent = (*_time_limits(overview), *barks)
         image = axes.imshow(
             values.T, "magma", vmin=0, vmax=top, origin="lower", aspect="auto", extent=extent, interpolation="nearest"
@@ -164,7 +175,7 @@ def bark_map(overview: Overview, metric: str = "loudness") -> Figure:
         axes.yaxis.set_label_coords(-0.062, 0.5)
         axes.set_yticks([0, 8, 16, 24])
         axes.tick_params(labelsize=8)
-        _time_axis(axes, overview, labelled=axes is panels[-1])
+        _time_axis(axes, overview, labelled=axes is stack[-1])
     box = figure.subplotpars
     bar = figure.colorbar(image, figure.add_axes((box.right + 0.012, box.bottom, 0.014, box.top - box.bottom)))
     bar.set_label(f"{metric.capitalize()}\n{_MAP_UNITS[metric]}", fontsize=8.5)

@@ -1,0 +1,139 @@
+"""`earful surrogate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from earful.atomic import check_writable
+from earful.cli import options
+from earful.errors import EarfulError
+from earful.extras import need
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    help="Label sounds, and train and evaluate networks that estimate annoyance.",
+)
+
+Labels = Annotated[list[Path], Argument(metavar="LABELS...", help="Folders made by earful surrogate label.")]
+Split = Annotated[
+    str, Option(metavar="NAME", help="Split by recordings, or by segments as the paper does, which is optimistic.")
+]
+
+
+@app.command()
+def label(
+    paths: options.Paths,
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the labelled examples.")],
+    pa_per_unit: options.PaPerUnit = None,
+    full_scale_peak_db: options.FullScalePeakDb = None,
+    calibrator: options.Calibrator = None,
+    calibrator_db: options.CalibratorDb = None,
+    calibration_table: options.CalibrationTable = None,
+    levels: Annotated[
+        tuple[float, float] | None,
+        Option(metavar="LOW HIGH", help="In place of a calibration, give each example a random level in this range."),
+    ] = None,
+    copies: Annotated[int, Option(min=1, metavar="N", help="Label each segment at this many levels.")] = 1,
+    variants: Annotated[
+        int, Option(min=0, metavar="N", help="Shifted, filtered and mixed seconds to add per clip.")
+    ] = 0,
+    scenes: Annotated[
+        int, Option(min=0, metavar="N", help="Continuous scenes to add per clip, for --engine surrogate.")
+    ] = 0,
+    synthetic: Annotated[int, Option(min=0, metavar="N", help="Synthetic tones, noises and impacts to add.")] = 0,
+    exclude: Annotated[
+        list[Path] | None, Option(metavar="PATH", help="Leave out the recordings that also occur in this corpus.")
+    ] = None,
+    test_only: Annotated[bool, Option("--test-only", help="Put everything into the test split.")] = False,
+    seed: options.Seed = 0,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Cut folders of audio into 1 s segments at 16 kHz, with exact annoyance and its four parts."""
+    from earful.audio.calibration import CalibrationOptions
+    from earful.cli import terminal
+    from earful.surrogate import corpus, labelling
+
+    stated = CalibrationOptions(
+        pa_per_unit=pa_per_unit,
+        full_scale_peak_db=full_scale_peak_db,
+        calibrator=calibrator,
+        calibrator_db=calibrator_db,
+        calibration_table=calibration_table,
+    )
+    if levels and any(stated.values()):
+        raise EarfulError("Give either a calibration or --levels.")
+    recipe = labelling.Recipe(levels, copies, variants, scenes, synthetic, test_only, seed)
+    excluded = {clip.source for clip in corpus.find_clips(exclude, {})} if exclude else set()
+    clips = [
+        clip
+        for clip in corpus.find_clips(paths, {"pa_per_unit": 1.0} if levels else stated)
+        if clip.source not in excluded
+    ]
+    with terminal.ProgressBar(resumable=True, activity="Labelling") as bar:
+        manifest = labelling.label(clips, output, recipe, bar.show, scheduler)
+    counts = ", ".join(f"{count:,} {split}" for split, count in manifest["labels"].items())
+    terminal.say(f"Wrote {output}: {counts} labels from {len({clip.source for clip in clips}):,} recordings.")
+    if manifest["too_short"]:
+        terminal.say(f"{len(manifest['too_short']):,} clips are under 1 s and give no segment.")
+    for message in manifest["failed"]:
+        terminal.say(f"Error: {message}")
+    raise typer.Exit(1 if manifest["failed"] else 0)
+
+
+@app.command()
+def train(
+    labels: Labels,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The model file to write, in ONNX.")],
+    network: Annotated[str, Option(metavar="NAME", help="bands (Earful's) or paper (the 2019 paper's).")] = "bands",
+    stages: Annotated[int, Option(min=2, max=5, metavar="N", help="The stages of the paper's network.")] = 5,
+    recipe: Annotated[str | None, Option(metavar="NAME", help="paper or adam. By default the network's own.")] = None,
+    epochs: Annotated[
+        int | None, Option(min=1, metavar="N", help="By default 60, and 70 in the paper's recipe.")
+    ] = None,
+    split: Split = "recordings",
+    seed: options.Seed = 0,
+) -> None:
+    """Train a network, on a GPU if there is one. A stopped run resumes from its last epoch."""
+    from earful.cli import terminal
+
+    for module in ("torch", "onnx"):
+        need(module, "Training", "train")
+    from earful.surrogate import training
+
+    check_writable(output)
+    recipe = recipe or ("paper" if network == "paper" else "adam")
+    schedule = training.Schedule(
+        network, stages, recipe, epochs or (70 if recipe == "paper" else 60), options.by_segment(split), seed
+    )
+    with terminal.ProgressBar(resumable=True, activity="Training") as bar:
+        description = training.train(labels, output, schedule, bar.show)
+    terminal.say(
+        f"Wrote {output}: RMSE {description['validation_rmse']:.2f} on the validation's plain segments up to 100."
+    )
+
+
+@app.command()
+def evaluate(
+    labels: Labels,
+    model: Annotated[Path | None, Option(metavar="FILE", help="By default the network that comes with Earful.")] = None,
+    levels: Annotated[
+        tuple[float, float] | None, Option(metavar="LOW HIGH", help="Only segments with levels in this range.")
+    ] = None,
+    validation: Annotated[
+        bool, Option("--validation", help="Score the validation split, to leave the test split unseen.")
+    ] = False,
+    report: options.Report = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score a model on the test split's plain segments."""
+    from earful.cli import terminal
+    from earful.report.surrogate import evaluation_document
+    from earful.surrogate import evaluation, load
+
+    options.check_report(report)
+    result = evaluation.evaluate(load(model), labels, "validation" if validation else "test", levels)
+    times = {"exact_ms": result.exact_ms.mean(), "predicted_ms": result.predicted_ms.mean()}
+    terminal.show_document(evaluation_document(result), report, result.breakdown() | times if as_json else None)

@@ -1,0 +1,102 @@
+"""Headings, text, tables and plots, which can be shown in a terminal or written as one self-contained page."""
+
+import base64
+import io
+import textwrap
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from earful.atomic import replacing
+from earful.report import labels
+from earful.version import __version__
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass
+class Document:
+    """Parts that are added with `brief=False` appear on the page only. Plots are drawn only for the page."""
+
+    title: str
+    parts: list[dict[str, Any]] = field(default_factory=list)
+
+    def heading(self, text: str, brief: bool = True) -> None:
+        self.parts.append({"kind": "heading", "text": text, "brief": brief})
+
+    def text(self, text: str, brief: bool = True) -> None:
+        self.parts.append({"kind": "text", "text": labels.printable(text), "brief": brief})
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], brief: bool = True) -> None:
+        """The first column is text; the others are set to the right."""
+        cells = [[labels.printable(str(cell)) for cell in row] for row in [header, *rows]]
+        self.parts.append({"kind": "table", "rows": cells, "brief": brief})
+
+    def figure(self, draw: Callable[[], "Figure"], description: str) -> None:
+        self.parts.append({"kind": "figure", "draw": draw, "text": description, "brief": False})
+
+    def lines(self) -> Iterator[str]:
+        for part in (part for part in self.parts if part["brief"]):
+            if part["kind"] == "table":
+                widths = [max(map(len, column)) for column in zip(*part["rows"], strict=True)]
+                for first, *rest in part["rows"]:
+                    yield "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
+            else:
+                yield from [""] * (part["kind"] == "heading") + textwrap.wrap(part["text"], 110)
+
+    def write(self, path: Path) -> None:
+        write_page("document.html", path, {"svg": svg}, title=self.title, parts=self.parts)
+
+
+def write_page(template: str, path: Path, filters: dict[str, Any], **values: Any) -> None:
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("earful.report", "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters.update(filters)
+    page = environment.get_template(template).render(version=__version__, today=date.today().isoformat(), **values)
+    with replacing(path) as draft:
+        draft.write_text(page, "utf-8")
+
+
+def svg(figure: "Figure") -> str:
+    """As a data URI. Text stays text, so the reader's browser sets file names in any script."""
+    import matplotlib
+
+    content = io.BytesIO()
+    with (
+        matplotlib.rc_context({"svg.fonttype": "none"}),
+        warnings.catch_warnings(action="ignore", category=UserWarning),
+    ):
+        figure.savefig(
+            content, format="svg", dpi=130, metadata={"Creator": None, "Date": None, "Format": None, "Type": None}
+        )
+    return _data_uri("image/svg+xml", content)
+
+
+def png(figure: "Figure") -> str:
+    """As a data URI. With a palette, a plot takes a third of the bytes."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from PIL import Image
+
+    figure.set_dpi(130)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Glyphs that the font lacks.
+        pixels, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
+    content = io.BytesIO()
+    Image.frombytes("RGBA", size, pixels).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(
+        content, "png"
+    )
+    return _data_uri("image/png", content)
+
+
+def _data_uri(media_type: str, content: io.BytesIO) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content.getvalue()).decode()}"

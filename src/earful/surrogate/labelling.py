@@ -1,0 +1,234 @@
+"""Turns clips into examples with exact labels, in shards that can be made anywhere and are made only once."""
+
+import hashlib
+import json
+import logging
+import multiprocessing
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soxr
+
+from earful.analysis.analyzer import Analyzer
+from earful.analysis.cluster import connected
+from earful.analysis.discovery import label_of
+from earful.atomic import make_folder, replacing
+from earful.audio.checks import REFERENCE_PA
+from earful.audio.conditioning import MODEL_RATE_HZ
+from earful.audio.recording import Selection, load
+from earful.errors import CalibrationError, EarfulError, RangeWarning
+from earful.kernels import Array
+from earful.metrics.annoyance import annoyance
+from earful.surrogate import synthetic
+from earful.surrogate.corpus import SPLITS, Clip, split_of
+from earful.surrogate.dataset import FORMAT, MANIFEST, PART_COLUMNS, SEGMENT_RATE_HZ, write_shard
+from earful.threads import thread_count
+from earful.version import __version__
+
+_CLIPS_PER_SHARD, _BYTES_PER_SHARD, _SYNTHETIC_PER_SHARD = 24, 32 << 20, 1000
+_SCENE_S = (4.0, 8.0)
+_log = logging.getLogger("earful")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What to make of each clip. Test recordings only ever give their plain segments."""
+
+    #: Each example gets a random unweighted level in this range. Without it, clips keep their calibration.
+    levels_db: tuple[float, float] | None = None
+    copies: int = 1
+    variants: int = 0
+    scenes: int = 0
+    synthetic: int = 0
+    test_only: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.levels_db and not 0 <= self.levels_db[0] <= self.levels_db[1] <= 120:
+            raise EarfulError("levels must be a lowest and a highest level between 0 and 120 dB.")
+        if not self.levels_db and (self.copies > 1 or self.variants or self.scenes or self.synthetic):
+            raise EarfulError(
+                "Copies, variants, scenes and synthetic sounds get random levels. Give --levels LOW HIGH."
+            )
+
+
+@dataclass(frozen=True)
+class _Shard:
+    folder: Path
+    recipe: Recipe
+    split: str
+    clips: tuple[Clip, ...]
+    #: For a shard of synthetic sounds, the numbers of those.
+    synthetic: range = range(0)
+
+    @property
+    def path(self) -> Path:
+        states = [(clip, os.path.exists(clip.path) and clip.path.stat()[6:9:2]) for clip in self.clips]
+        key = ascii((self.recipe, self.split, states, self.synthetic, __version__))
+        return self.folder / f"{hashlib.sha256(key.encode()).hexdigest()[:20]}.parquet"
+
+
+def label(
+    clips: Sequence[Clip],
+    folder: Path,
+    recipe: Recipe,
+    progress: Callable[[float, float], None],
+    scheduler: str | None = None,
+) -> dict[str, Any]:
+    """Writes the data set into `folder`, and returns its manifest."""
+    make_folder(folder)
+    shards = list(_shards(clips, folder.absolute(), recipe))
+    remaining = [shard for shard in shards if not shard.path.exists()]
+    if len(remaining) < len(shards):
+        _log.info("Resuming: %d of %d shards are already done.", len(shards) - len(remaining), len(shards))
+    for done, _ in enumerate(_made(remaining, scheduler), 1):
+        progress(done, len(remaining))
+    notes = [json.loads(shard.path.with_suffix(".json").read_text("ascii")) for shard in shards]
+    manifest = {
+        "format": FORMAT,
+        "version": __version__,
+        "recipe": asdict(recipe),
+        "shards": [shard.path.name for shard in shards],
+        "labels": {
+            split: sum(n["labels"] for n, s in zip(notes, shards, strict=True) if s.split == split) for split in SPLITS
+        },
+        **{key: [entry for note in notes for entry in note[key]] for key in ("too_short", "failed")},
+        "calibration": sorted({source for note in notes for source in note["calibration"]}),
+    }
+    with replacing(folder / MANIFEST) as draft:
+        draft.write_text(json.dumps(manifest, indent=1), "ascii")
+    return manifest
+
+
+def _shards(clips: Sequence[Clip], folder: Path, recipe: Recipe) -> Iterator[_Shard]:
+    """Mixtures are made within a shard, so a shard holds one split, and clips of all kinds."""
+    shuffled = [clips[index] for index in np.random.default_rng(recipe.seed).permutation(len(clips))]
+    for split in SPLITS:
+        group: list[Clip] = []
+        size = 0
+        for clip in (clip for clip in shuffled if ("test" if recipe.test_only else split_of(clip.source)) == split):
+            group.append(clip)
+            size += clip.path.stat().st_size if clip.path.exists() else 0
+            if len(group) == _CLIPS_PER_SHARD or size > _BYTES_PER_SHARD:
+                yield _Shard(folder, recipe, split, tuple(group))
+                group, size = [], 0
+        if group:
+            yield _Shard(folder, recipe, split, tuple(group))
+    training = round(0.9 * recipe.synthetic)
+    for split, numbers in (("train", range(training)), ("validation", range(training, recipe.synthetic))):
+        for first in range(0, len(numbers), _SYNTHETIC_PER_SHARD):
+            yield _Shard(folder, recipe, split, (), numbers[first : first + _SYNTHETIC_PER_SHARD])
+
+
+def _made(shards: Sequence[_Shard], scheduler: str | None) -> Iterator[None]:
+    if scheduler and shards:
+        with connected(
+            scheduler, [shards[0].folder, *(clip.path for shard in shards for clip in shard.clips)]
+        ) as client:
+            import distributed
+
+            yield from (
+                future.result()
+                for future in distributed.as_completed(
+                    [client.submit(_make, s, pure=False) for s in shards], loop=client.loop
+                )
+            )
+    elif thread_count() == 1 or len(shards) < 2:
+        yield from map(_make, shards)
+    else:  # Processes, since on short segments Python's share of the work would hold threads up.
+        with ProcessPoolExecutor(thread_count(), multiprocessing.get_context("spawn"), _use_one_thread) as pool:
+            try:
+                yield from (future.result() for future in as_completed([pool.submit(_make, s) for s in shards]))
+            finally:
+                pool.shutdown(cancel_futures=True)
+
+
+def _use_one_thread() -> None:
+    os.environ["EARFUL_THREADS"] = "1"
+
+
+def _make(shard: _Shard) -> None:
+    note: dict[str, Any] = {"labels": 0, "too_short": [], "failed": [], "calibration": []}
+    # The draws depend on the sounds' names and not on where they lie, so another machine makes the same examples.
+    names = hashlib.sha256(ascii([clip.path.name for clip in shard.clips]).encode()).digest()
+    rng = np.random.default_rng([shard.recipe.seed, shard.synthetic.start, int.from_bytes(names[:8])])
+
+    def examples() -> Iterator[dict[str, Any]]:
+        for clip, kind, sound in _sounds(shard, rng, note):
+            about = (
+                (label_of(Path(clip.path.name)), clip.source, clip.category) if clip else ("", "synthetic", "synthetic")
+            )
+            example = _labelled(sound, kind == "scene", shard.recipe.levels_db and rng.uniform(*shard.recipe.levels_db))
+            note["labels"] += len(example[PART_COLUMNS[0]])
+            yield dict(zip(("file", "source", "category"), about, strict=True), split=shard.split, kind=kind, **example)
+
+    with replacing(shard.path) as draft, warnings.catch_warnings(action="ignore", category=RangeWarning):
+        write_shard(examples(), draft)
+        with replacing(shard.path.with_suffix(".json")) as note_draft:
+            note_draft.write_text(json.dumps(note), "ascii")
+
+
+def _sounds(shard: _Shard, rng: np.random.Generator, note: dict[str, Any]) -> Iterator[tuple[Clip | None, str, Array]]:
+    recipe, second = shard.recipe, np.arange(SEGMENT_RATE_HZ) / SEGMENT_RATE_HZ
+
+    def scene_time() -> Array:
+        return np.arange(int(rng.uniform(*_SCENE_S) * 10) * MODEL_RATE_HZ // 10) / MODEL_RATE_HZ
+
+    sounds = dict(_read(shard.clips, note))
+    for clip, sound in sounds.items():
+        for segment in sound[: len(sound) // len(second) * len(second)].reshape(-1, len(second)):
+            yield from [(clip, "segment", segment)] * recipe.copies
+        for index in range(recipe.variants + recipe.scenes if shard.split != "test" else 0):
+            kind, t = ("variant", second) if index < recipe.variants else ("scene", scene_time())
+            yield clip, kind, synthetic.variant(rng, t, sound, list(sounds.values()), SEGMENT_RATE_HZ)
+    for number in shard.synthetic:
+        kind, t = ("scene", scene_time()) if recipe.scenes and number % 12 == 0 else ("variant", second)
+        yield None, kind, synthetic.synthetic_sound(rng, t)
+
+
+def _read(clips: Sequence[Clip], note: dict[str, Any]) -> Iterator[tuple[Clip, Array]]:
+    """Each clip's first channel at 16 kHz."""
+    for clip in clips:
+        try:
+            recording = load(clip.path, Selection(channels=(1,)), clip.calibration)
+        except CalibrationError:
+            raise
+        except EarfulError as error:
+            note["failed"].append(str(error))
+            continue
+        if recording.duration_s < 1:
+            note["too_short"].append(label_of(clip.path))
+            continue
+        note["calibration"] += recording.calibration
+        same = recording.sample_rate == SEGMENT_RATE_HZ
+        yield (
+            clip,
+            recording.pressure if same else soxr.resample(recording.pressure, recording.sample_rate, SEGMENT_RATE_HZ),
+        )
+
+
+def _labelled(sound: Array, continuous: bool, level_db: float | None) -> dict[str, Any]:
+    """The sound as it is stored, in 16 bits, and the exact labels of just that: of the segment, or of each second."""
+    spread, peak = float(sound.std()), float(abs(sound).max()) or 1.0
+    gain = REFERENCE_PA * 10 ** (level_db / 20) / spread if level_db and spread > 1e-4 * peak else 1.0
+    samples, pa_per_unit = np.round(sound * (32767 / peak)).astype("<i2"), gain * peak / 32767
+    pressure = samples * pa_per_unit
+    if continuous:
+        analyzer = Analyzer(MODEL_RATE_HZ, every=1, metrics="annoyance")
+        rows = analyzer.push(pressure) + analyzer.finish()
+    else:
+        result = annoyance(pressure, SEGMENT_RATE_HZ, statistic="mean")
+        values = (result.value, result.loudness, result.sharpness, result.roughness, result.fluctuation_strength)
+        rows = [dict(zip(("annoyance", *PART_COLUMNS), values, strict=True))]
+    return {
+        "lzeq_db": 20 * np.log10(max(pressure.std(), 1e-10) / REFERENCE_PA),
+        **{name: [row[name] for row in rows] for name in ("annoyance", *PART_COLUMNS)},
+        "pa_per_unit": pa_per_unit,
+        "samples": samples.tobytes(),
+    }

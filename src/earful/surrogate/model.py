@@ -1,0 +1,112 @@
+"""A trained network on ONNX Runtime. What it cannot be trusted with is computed exactly."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from earful import onnx_file
+from earful.audio.checks import valid_block
+from earful.audio.scale import PathName
+from earful.errors import SignalError
+from earful.kernels import Array
+from earful.metrics.annoyance import annoyance, annoyance_from
+from earful.surrogate import frontend
+from earful.surrogate.dataset import SEGMENT_RATE_HZ
+
+KIND, FORMAT = "surrogate model", 1
+SHIPPED = Path(__file__).with_name("annoyance.onnx")
+
+_BATCH = 256
+# Loudness above 7 kHz, where recordings to learn from are scarce, may be this share of the whole.
+_TREBLE_BANDS, _MOST_TREBLE = frontend.CENTRE_HZ > 7000, 0.25
+_LEVEL_MARGIN_DB = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Arrays of shape (n,). `exact` marks the segments that were computed and not estimated.
+
+    The paper's network estimates annoyance alone; its parts are None.
+    """
+
+    annoyance: Array
+    loudness: Array | None
+    sharpness: Array | None
+    roughness: Array | None
+    fluctuation_strength: Array | None
+    exact: Array
+    model: str
+    statistic: str = "mean"
+    unit: str = "PA"
+
+
+class Surrogate:
+    """`description` says how the network was trained. Use `load` to get one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._session, self.description = onnx_file.load(path, KIND, FORMAT)
+        self.network: str = self.description["network"]
+        low_db, high_db = self.description["levels_db"]
+        self._powers = 10 ** ((low_db - _LEVEL_MARGIN_DB) / 10), 10 ** ((high_db + _LEVEL_MARGIN_DB) / 10)
+
+    def predict(self, segments: npt.ArrayLike, *, fall_back: bool = True) -> Prediction:
+        """Zwicker annoyance from means, of (n, 16000) pascals at 16 kHz, each second taken on its own.
+
+        A segment that is unlike the training set is computed exactly, unless `fall_back` is off.
+        """
+        given = np.asanyarray(segments)
+        if given.ndim not in (1, 2) or given.shape[-1] != SEGMENT_RATE_HZ:
+            raise SignalError(f"The segments have shape {given.shape}; give (n, 16000), a second each at 16 kHz.")
+        pressure = valid_block(given.reshape(-1)).reshape(-1, SEGMENT_RATE_HZ)
+        batches = [pressure[first : first + _BATCH] for first in range(0, max(len(pressure), 1), _BATCH)]
+        if self.network == "paper":
+            values = np.concatenate([self._run(batch.astype(np.float32))[:, 0] for batch in batches])
+            values = np.where(np.ptp(pressure, axis=1) > 0, np.maximum(values, 0), 0)
+            return Prediction(values, None, None, None, None, np.zeros(len(values), bool), self.network)
+        estimates = [self.estimate(frontend.segment_features(batch, SEGMENT_RATE_HZ), False) for batch in batches]
+        parts, exact = estimates[0] if len(estimates) == 1 else map(np.concatenate, zip(*estimates, strict=True))
+        exact &= fall_back
+        for index in exact.nonzero()[0]:
+            result = annoyance(pressure[index], SEGMENT_RATE_HZ, statistic="mean")
+            parts[index] = result.loudness, result.sharpness, result.roughness, result.fluctuation_strength
+        n, s, r, f = parts.T
+        return Prediction(annoyance_from(n, s, r, f), n, s, r, f, exact, self.network)
+
+    def estimate(self, features: Array, continuous: bool) -> tuple[Array, Array]:
+        """The (n, 4) parts for (n, features, bands), and which of them are not to be trusted."""
+        output = self._run(with_mode(features, continuous))
+        power, loudness = features[:, frontend.POWER].sum(axis=1), features[:, frontend.SPREAD]
+        total = loudness.sum(axis=1)
+        trusted = (
+            (self._powers[0] <= power) & (power <= self._powers[1]) & (output[:, 4] <= self.description["most_doubt"])
+        )
+        trusted &= loudness @ _TREBLE_BANDS <= _MOST_TREBLE * total
+        audible = total > 0
+        return np.where(audible[:, None], output[:, :4], 0), ~trusted & (power > 1e-3)
+
+    def _run(self, inputs: Array) -> Array:
+        if not len(inputs):
+            return np.empty((0, 5))
+        return np.asarray(self._session.run(None, {"input": inputs})[0], np.float64)
+
+
+def with_mode(features: Array, continuous: Any) -> Array:
+    """The band network's input: the features, and a last row that tells continuous analysis from a lone segment."""
+    inputs = np.empty((len(features), frontend.FEATURES + 1, frontend.BANDS), np.float32)
+    inputs[:, :-1], inputs[:, -1] = features, continuous
+    return inputs
+
+
+def load(path: PathName | None = None) -> Surrogate:
+    """The network that comes with Earful, or one made by `earful surrogate train`."""
+    return _shipped() if path is None else Surrogate(Path(path))
+
+
+@lru_cache(maxsize=1)
+def _shipped() -> Surrogate:
+    return Surrogate(SHIPPED)
