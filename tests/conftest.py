@@ -68,3 +68,24 @@ def browser():
         path = next(filter(None, found), playwright.chromium.executable_path)
         require(os.path.exists(path), "no Chromium; scripts/test installs one")
         yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
+
+
+@pytest.fixture
+def opened(browser):
+    """Opens a page offline, and checks that it asked for nothing, logged no error, and drew every picture."""
+    context = browser.new_context(offline=True)
+
+    def opened(path):
+        page, events = context.new_page(), []
+        page.on(
+            "request", lambda request: request.url.startswith(("data:", path.as_uri())) or events.append(request.url)
+        )
+        page.on("console", lambda message: events.append(message.text))
+        page.goto(path.as_uri())
+        assert events == []
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 300)")
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        return page
+
+    yield opened
+    context.close()

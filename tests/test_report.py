@@ -14,27 +14,6 @@ HOSTILE = [
 ]
 
 
-@pytest.fixture
-def opened(browser):
-    """Opens a page offline, and checks that it asked for nothing, logged no error, and drew every picture."""
-    context = browser.new_context(offline=True)
-
-    def opened(path):
-        page, events = context.new_page(), []
-        page.on(
-            "request", lambda request: request.url.startswith(("data:", path.as_uri())) or events.append(request.url)
-        )
-        page.on("console", lambda message: events.append(message.text))
-        page.goto(path.as_uri())
-        assert events == []
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 300)")
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        return page
-
-    yield opened
-    context.close()
-
-
 def test_hostile_names_stay_text(wav, run, opened, tmp_path):
     for place, name in enumerate(HOSTILE):
         wav(f"d/{name}.wav", random_sound(0, 1, 80 - 10 * place))

@@ -1,3 +1,5 @@
+from . import jury as jury
+from . import rating as rating
 from . import surrogate as surrogate
 from .analysis.analyzer import Analyzer as Analyzer
 from .analysis.files import analyze as analyze

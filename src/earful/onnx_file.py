@@ -1,6 +1,7 @@
 """Model files: ONNX with a JSON description and a checksum inside, and no pickle."""
 
 import hashlib
+import io
 import json
 import re
 import warnings
@@ -9,6 +10,7 @@ from typing import Any
 
 from earful.atomic import replacing
 from earful.errors import FileError
+from earful.extras import need
 from earful.version import __version__
 
 _MOST_BYTES = 1 << 28
@@ -16,11 +18,8 @@ _CHECKSUM = re.compile(rb"earful-sha256-[0-9a-f]{64}")
 _BLANK = b"earful-sha256-" + b"0" * 64
 
 
-def export(network: Any, example: Any) -> Any:
+def export(network: Any, example: Any) -> bytes:
     """A PyTorch module as an ONNX model whose "input" takes any number of rows."""
-    import io
-
-    import onnx
     import torch
 
     content = io.BytesIO()
@@ -36,10 +35,12 @@ def export(network: Any, example: Any) -> Any:
             opset_version=17,
             dynamo=False,
         )  # type: ignore[arg-type]
-    return onnx.load_from_string(content.getvalue())
+    return content.getvalue()
 
 
-def save(model: Any, path: Path, kind: str, format: int, description: dict[str, Any]) -> None:
+def save(exported: bytes, path: Path, kind: str, format: int, description: dict[str, Any]) -> None:
+    model = need("onnx", "Writing a network", "train").load_from_string(exported)
+    del model.metadata_props[:]
     about = {"kind": kind, "format": format, "version": __version__, **description}
     model.metadata_props.add(key="earful", value=json.dumps(about))
     model.metadata_props.add(key="checksum", value=_BLANK.decode())

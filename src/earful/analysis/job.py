@@ -209,7 +209,7 @@ class Job:
             span = self._window(part.track).begin_s, part.track.end / rate
             result.overview = OverviewMaker(self.settings, len(track.channels), *span, part.window)
             observers = [*observers, result.overview]
-        running = summarizer(rate, self.settings, _clipping_pa(track), part.window, track.start / rate, observers)
+        running = summarizer(rate, self.settings, track.clipping_pa, part.window, track.start / rate, observers)
         known = audio.truncation  # The reader runs ahead; what it finds at the end belongs to the last rows.
         with closing(read_ahead(track.blocks(audio, running.pipeline.chunk))) as blocks:
             for block, last in blocks:
@@ -238,10 +238,3 @@ def _heard(part: Part, whole: Window) -> Track:
 
 def _numbers(track: Track) -> list[int]:
     return [entry.channel.number for entry in track.channels]
-
-
-def _clipping_pa(track: Track) -> list[tuple[float, float] | None]:
-    return [
-        (limits[0] * entry.pa_per_unit, limits[1] * entry.pa_per_unit) if (limits := entry.channel.clipping) else None
-        for entry in track.channels
-    ]

@@ -14,6 +14,12 @@ from earful.audio.scale import PathName
 from earful.errors import FileError
 
 _TEXT = {
+    "class",
+    "listener",
+    "first",
+    "second",
+    "chosen",
+    "answered_utc",
     "file",
     "annoyance_statistic",
     "engine",
@@ -26,7 +32,7 @@ _TEXT = {
     "models",
     "version",
 }
-_WHOLE = {"channel", "sample_rate_hz"}
+_WHOLE = {"repeat", "trial", "channel", "sample_rate_hz"}
 _FORMULA_START = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[=+\-@])")
 _ROWS_PER_GROUP = 1 << 12
 _ROWS_PER_SHEET = (1 << 20) - 1

@@ -1,14 +1,14 @@
 """A table of calibrations per file and channel."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from earful.audio.names import FileNames
 from earful.audio.scale import Scale, stated_scale
-from earful.audio.sheets import Line, read_table
+from earful.audio.sheets import Line, header_with, read_table
 from earful.errors import CalibrationError, naming
 
 _HEADINGS = {
@@ -47,7 +47,7 @@ def read_entries(path: Path) -> list[Entry]:
     scale_of = cache(stated_scale)  # Many rows name the same calibrator recording.
     entries = []
     with naming(path):
-        lines = read_table(path, _column_of, required="file")
+        lines = read_table(path, header_with("file", _column_of))
         for line in lines:
             with naming(f"row {line.number}"):
                 for channel, options in _stated(line).items():
@@ -81,32 +81,11 @@ def _stated(line: Line) -> dict[str, dict[str, str | float]]:
     return options
 
 
-def _parts(name: str) -> tuple[str, ...]:
-    plain = unicodedata.normalize("NFC", name).casefold()
-    return tuple(part for part in re.split(r"[\\/]", plain) if part not in ("", ".", ".."))
-
-
 def match_entries(table: Path, entries: Sequence[Entry], files: Sequence[Path]) -> dict[Path, list[Entry]]:
-    """An entry names a file by the end of its path, in any letter case, with or without the extension."""
-    by_name: dict[str, list[tuple[Path, tuple[str, ...]]]] = {}
-    for file in files:
-        parts = _parts(str(file.absolute()))
-        for name in {parts[-1], parts[-1].rpartition(".")[0]} if parts else ():
-            by_name.setdefault(name, []).append((file, parts[:-1]))
+    names = FileNames(files, table.parent)
     matched: dict[Path, list[Entry]] = {}
     for entry in entries:
-        *folders, name = _parts(entry.file) or ("",)
-        found = [
-            file for file, parents in by_name.get(name, []) if list(parents[len(parents) - len(folders) :]) == folders
-        ]
-        if len(found) > 1:
-            beside = (table.parent / entry.file.replace("\\", "/")).resolve()
-            if not (exact := [file for file in found if file.resolve() == beside]):
-                raise CalibrationError(
-                    f"{table}: row {entry.row}: {entry.file!r} may be {found[0]} or {found[1]}. "
-                    "Add its folder or extension."
-                )
-            found = exact
-        for file in found:
-            matched.setdefault(file, []).append(entry)
+        with naming(f"{table}: row {entry.row}"):
+            if file := names.find(entry.file):
+                matched.setdefault(file, []).append(entry)
     return matched

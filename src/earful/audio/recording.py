@@ -49,6 +49,15 @@ class Track:
         length = self.channels[0].channel.length
         return length if self.stop is None else min(length, self.stop)
 
+    @property
+    def clipping_pa(self) -> list[tuple[float, float] | None]:
+        return [
+            (limits[0] * entry.pa_per_unit, limits[1] * entry.pa_per_unit)
+            if (limits := entry.channel.clipping)
+            else None
+            for entry in self.channels
+        ]
+
     def blocks(self, audio: AudioFile, size: int) -> Iterator[Array]:
         """Pascals, checked to be finite."""
         factors = np.array([calibrated.pa_per_unit for calibrated in self.channels])
@@ -98,6 +107,8 @@ class Recording:
     pa_per_unit: tuple[float, ...]
     calibration: tuple[str, ...]
     flags: tuple[str, ...]
+    #: The range of magnitudes at which the recorder clips, where the format tells.
+    clipping_pa: list[tuple[float, float] | None] = field(repr=False)
 
     @property
     def duration_s(self) -> float:
@@ -145,6 +156,7 @@ def load(path: Path, selection: Selection, calibration: Calibration) -> Recordin
         tuple(entry.pa_per_unit for entry in track.channels),
         tuple(entry.source for entry in track.channels),
         tuple(sorted(flags)),
+        track.clipping_pa,
     )
 
 

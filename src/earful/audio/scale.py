@@ -34,8 +34,12 @@ class Scale:
     leq_db: float | None = None
     #: The real paths of the calibrator recordings that it comes from.
     recordings: tuple[str, ...] = ()
+    #: The numbers of the channels that the factors are for, if not all in their order.
+    channels: tuple[int, ...] = ()
 
     def factor(self, number: int, channel_count: int) -> float:
+        if self.channels:
+            return float(self.factors[self.channels.index(number)])
         known = [factor for factor in self.factors if not isinstance(factor, str)]
         if len(self.factors) == channel_count:
             factor = self.factors[number - 1]

@@ -13,6 +13,7 @@ from earful.errors import FileError
 
 _MOST_BYTES = 50 << 20
 _MOST_ROWS = 1 << 20
+_LAST_HEADER_ROW = 200
 _SEPARATORS = ",;\t|"
 
 Cell = str | float
@@ -27,10 +28,9 @@ class Line:
     comma_separated: bool
 
     def text(self, column: str) -> str:
-        cell = self.cells.get(column, "")
-        return cell if isinstance(cell, str) else f"{cell:.15g}"
+        return _text(self.cells.get(column, ""))
 
-    def value(self, column: str, unit: str) -> float:
+    def value(self, column: str, unit: str = "") -> float:
         """A number with a decimal point or comma, and perhaps a unit that matches the pattern `unit`."""
         cell = self.cells[column]
         if not isinstance(cell, str):
@@ -43,16 +43,32 @@ class Line:
         return float(text.replace(",", "."))
 
 
-def read_table(path: Path, column_of: Callable[[str], str | None], required: str) -> list[Line]:
-    """The rows below the first one that names the column `required` and another that `column_of` knows.
+#: Given a row's cells as text, names the column of each ("" for those to ignore), or None if the row is no header.
+Header = Callable[[list[str]], list[str] | None]
 
-    `column_of` gets each heading in lower case, with underscores between its words.
-    """
+
+def plain_heading(heading: str) -> str:
+    """In lower case, with underscores between its words."""
+    return "_".join(re.findall(r"[^\W_]+", heading.casefold()))
+
+
+def header_with(required: str, column_of: Callable[[str], str | None]) -> Header:
+    """A row is a header if it names `required` and another column that `column_of` knows by its plain heading."""
+
+    def header(cells: list[str]) -> list[str] | None:
+        columns = [column_of(plain_heading(cell)) or "" for cell in cells]
+        return columns if required in columns and sum(map(bool, columns)) > 1 else None
+
+    return header
+
+
+def read_table(path: Path, header: Header) -> list[Line]:
+    """The rows below the first header. A repeat of the header is passed over."""
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise FileError(f"The table is above the limit of {_MOST_BYTES >> 20} MB.")
         readings = _workbook(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _separated(path)
-        tables = [lines for rows, commas in readings if (lines := _lines(rows, column_of, required, commas))]
+        tables = [lines for rows, commas in readings if (lines := _lines(rows, header, commas))]
     except OSError as error:
         raise FileError(f"Cannot open the table: {error.strerror}.") from error
     if len(tables) > 1:
@@ -95,22 +111,27 @@ def _cell(value: object) -> Cell:
     return "" if value is None else str(value)
 
 
-def _lines(rows: list[list[Cell]], column_of: Callable[[str], str | None], required: str, commas: bool) -> list[Line]:
-    columns: list[str | None] = []
+def _text(cell: Cell) -> str:
+    return cell if isinstance(cell, str) else f"{cell:.15g}"
+
+
+def _lines(rows: list[list[Cell]], header: Header, commas: bool) -> list[Line]:
+    headings: list[Cell] = []
+    columns: list[str] = []
     lines = []
     for number, raw in enumerate(rows, 1):
         row = [cell.strip() if isinstance(cell, str) else cell for cell in raw]
-        headings = [column_of("_".join(re.findall(r"[^\W_]+", str(cell).casefold()))) for cell in row]
-        known = [heading for heading in headings if heading]
-        if required in known and len(known) > 1:
-            if len(set(known)) < len(known):
-                raise FileError(f"Row {number} has two columns for {max(known, key=known.count)}.")
-            columns = headings[: max(place for place, cell in enumerate(row) if cell != "") + 1]
-        elif columns and not str(next(iter(row), "")).startswith("# "):
-            split = any(re.fullmatch(r"\d+,\d+", f"{left},{right}") for left, right in pairwise(row))
-            if commas and split and any(row[len(columns) :]):
-                raise FileError(f"Row {number} has more cells than the header. Is a comma there a decimal comma?")
-            cells = {column: cell for column, cell in zip(columns, row, strict=False) if column and cell != ""}
-            if cells:
-                lines.append(Line(number, cells, commas))
+        while row and row[-1] == "":
+            row.pop()
+        if not row or row == headings or (str(row[0]).startswith("# ") and not any(row[1:])):
+            continue
+        if not columns:
+            columns = (header([_text(cell) for cell in row]) or []) if number <= _LAST_HEADER_ROW else []
+            headings, named = row if columns else [], [column for column in columns if column]
+            if len(set(named)) < len(named):
+                raise FileError(f"Row {number} has two columns for {max(named, key=named.count)!r}.")
+        elif commas and row[len(columns) :] and any(re.fullmatch(r"-?\d+,\d+", f"{a},{b}") for a, b in pairwise(row)):
+            raise FileError(f"Row {number} has more cells than the header. Is a comma there a decimal comma?")
+        elif cells := {column: cell for column, cell in zip(columns, row, strict=False) if column and cell != ""}:
+            lines.append(Line(number, cells, commas))
     return lines

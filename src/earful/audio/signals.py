@@ -1,7 +1,11 @@
 """Test signals in pascals, and the synthetic scenes of `earful demo`."""
 
-import numpy as np
+from pathlib import Path
 
+import numpy as np
+import soundfile
+
+from earful.atomic import replacing
 from earful.audio.checks import REFERENCE_PA
 from earful.audio.conditioning import MODEL_RATE_HZ
 from earful.kernels import Array
@@ -50,6 +54,12 @@ def noise(
     gain = 10 ** (slope_db / 20 * np.log2(np.maximum(frequency_hz, 1)))
     spectrum = np.fft.rfft(np.random.default_rng(seed).standard_normal(count)) * gain
     return at_level(np.fft.irfft(spectrum * ((low_hz <= frequency_hz) & (frequency_hz <= high_hz)), count), level_db)
+
+
+def write_sound(path: Path, samples: Array) -> None:
+    """48 kHz sample values as a 24-bit file of the format that the extension names."""
+    with replacing(path) as draft, draft.open("wb") as stream:
+        soundfile.write(stream, samples, MODEL_RATE_HZ, "PCM_24", format=path.suffix[1:])
 
 
 def demo_scenes(duration_s: float = 12.0) -> dict[str, Array]:

@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from earful.cli import surrogate
+from earful.cli import jury, surrogate
 from earful.cli.analyze import analyze
 from earful.cli.demo import demo
+from earful.cli.learn import learn, rate
 from earful.errors import EarfulError
 from earful.version import __version__
 
@@ -22,6 +23,9 @@ app = typer.Typer(
 )
 app.command()(analyze)
 app.command()(demo)
+app.add_typer(jury.app, name="jury")
+app.command()(learn)
+app.command()(rate)
 app.add_typer(surrogate.app, name="surrogate")
 
 

@@ -60,7 +60,6 @@ def analyze(
     from earful.analysis import batch
     from earful.analysis.settings import DEFAULT_METRICS, Settings, metric_names
     from earful.analysis.tables import write_table
-    from earful.audio.calibration import CalibrationOptions
     from earful.audio.recording import Selection
     from earful.cli import terminal
 
@@ -70,14 +69,7 @@ def analyze(
     options.check_report(report)
     jobs = batch.plan(
         paths,
-        CalibrationOptions(
-            pa_per_unit=pa_per_unit,
-            full_scale_peak_db=full_scale_peak_db,
-            calibrator=calibrator,
-            calibrator_db=calibrator_db,
-            leq=leq,
-            calibration_table=calibration_table,
-        ),
+        options.calibration(pa_per_unit, full_scale_peak_db, calibrator, calibrator_db, calibration_table, leq),
         Selection(options.channel_list(channels), start, end),
         Settings(
             metric_names(metrics or DEFAULT_METRICS),

@@ -14,11 +14,9 @@ _FOLDER = Path("earful-demo")
 
 def demo(folder: Annotated[Path, Argument(help="Where the sounds, the table and the report go.")] = _FOLDER) -> None:
     """Make three synthetic binaural scenes, analyse them, and write a table and a report."""
-    import soundfile
 
-    from earful.atomic import make_folder, replacing
-    from earful.audio.conditioning import MODEL_RATE_HZ
-    from earful.audio.signals import demo_scenes
+    from earful.atomic import make_folder
+    from earful.audio.signals import demo_scenes, write_sound
     from earful.cli.terminal import say
 
     scenes = {folder / f"{name}.wav": pressure for name, pressure in demo_scenes().items()}
@@ -27,8 +25,7 @@ def demo(folder: Annotated[Path, Argument(help="Where the sounds, the table and 
     if not table.exists() and (taken := [path for path in scenes if path.exists()]) and folder != _FOLDER:
         raise FileError(f"{taken[0]} exists and is not from an earlier demo. Name another folder.")
     for path, pressure in scenes.items():
-        with replacing(path) as draft, draft.open("wb") as stream:
-            soundfile.write(stream, pressure / _PA_PER_UNIT, MODEL_RATE_HZ, "PCM_24", format="WAV")
+        write_sound(path, pressure / _PA_PER_UNIT)
     say(f"Made {len(scenes)} synthetic scenes. Now, as you would with your own recordings:")
     say(f"  earful analyze {folder} --pa-per-unit {_PA_PER_UNIT:g} -o {table} --report {report}")
     analyze(list(scenes), pa_per_unit=[_PA_PER_UNIT], output=[table], report=report)

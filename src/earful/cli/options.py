@@ -1,12 +1,15 @@
 """Options that mean the same in every command that reads recordings."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from earful.atomic import check_writable
 from earful.errors import EarfulError, FileError
+
+if TYPE_CHECKING:
+    from earful.audio.calibration import CalibrationOptions
 
 Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Recordings, or folders of them.")]
 Scheduler = Annotated[
@@ -23,6 +26,10 @@ Tables = Annotated[
 ]
 Report = Annotated[Path | None, Option("--report", metavar="FILE", help="Write a self-contained HTML report.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of text.")]
+Port = Annotated[int, Option("--port", min=0, max=65535, metavar="P", help="The port of the web page.")]
+Host = Annotated[
+    str, Option("--host", metavar="ADDRESS", help="Where to listen; 0.0.0.0 opens the page to the network.")
+]
 Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="The seed of all random draws.")]
 PaPerUnit = Annotated[
     list[float] | None,
@@ -69,6 +76,24 @@ Channels = Annotated[
 ]
 Start = Annotated[float, Option("--start", metavar="S", help="Read each file from this second on.", show_default=False)]
 End = Annotated[float | None, Option("--end", metavar="S", help="Read each file up to this second.")]
+RatingsFile = Annotated[Path, Argument(metavar="RATINGS", help="A table in CSV or xlsx, or a study file.")]
+RatingScale = Annotated[
+    tuple[float, float] | None, Option("--scale", metavar="LOW HIGH", help="The ends of the rating scale.")
+]
+FileColumn = Annotated[
+    str | None, Option("--file-column", metavar="NAME", help="The heading of the sounds, if not file.")
+]
+RatingColumn = Annotated[str | None, Option("--rating-column", metavar="NAME", help="The heading of the ratings.")]
+ListenerColumn = Annotated[
+    str | None, Option("--listener-column", metavar="NAME", help="The heading of the listeners.")
+]
+RepeatColumn = Annotated[str | None, Option("--repeat-column", metavar="NAME", help="The heading of the repeats.")]
+Where = Annotated[
+    list[str] | None, Option("--where", metavar="COLUMN=VALUE", help="Read only such rows. May be repeated.")
+]
+DropInvalid = Annotated[
+    bool, Option("--drop-invalid", help="Name duplicates and values off the scale, and go on without them.")
+]
 
 
 def channel_list(options: list[str] | None) -> tuple[int | str, ...]:
@@ -109,5 +134,33 @@ def check_tables(tables: list[Path], inputs: list[Path | None]) -> None:
     for table in tables:
         check_format(table)
         check_writable(table)
-        if any(path and table.resolve() == path.resolve() for path in inputs):
-            raise FileError(f"{table} is the calibration table or another input. Give the output another name.")
+        check_not_input(table, inputs)
+
+
+def check_not_input(output: Path, inputs: list[Path | None]) -> None:
+    if any(path and output.resolve() == path.resolve() for path in inputs):
+        raise FileError(f"{output} is also an input, such as the calibration table. Give the output another name.")
+
+
+def calibration(
+    pa_per_unit: list[float] | None,
+    full_scale_peak_db: list[float] | None,
+    calibrator: list[Path] | None,
+    calibrator_db: float | None,
+    calibration_table: Path | None,
+    leq: float | None = None,
+) -> "CalibrationOptions":
+    return {
+        "pa_per_unit": pa_per_unit,
+        "full_scale_peak_db": full_scale_peak_db,
+        "calibrator": calibrator,
+        "calibrator_db": calibrator_db,
+        "calibration_table": calibration_table,
+        "leq": leq,
+    }
+
+
+def conditions(where: list[str] | None) -> dict[str, str]:
+    if wrong := [condition for condition in where or () if "=" not in condition]:
+        raise EarfulError(f"--where takes COLUMN=VALUE, not {wrong[0]!r}.")
+    return {name.strip(): value.strip() for name, _, value in (condition.partition("=") for condition in where or ())}

@@ -52,17 +52,10 @@ def label(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Cut folders of audio into 1 s segments at 16 kHz, with exact annoyance and its four parts."""
-    from earful.audio.calibration import CalibrationOptions
     from earful.cli import terminal
     from earful.surrogate import corpus, labelling
 
-    stated = CalibrationOptions(
-        pa_per_unit=pa_per_unit,
-        full_scale_peak_db=full_scale_peak_db,
-        calibrator=calibrator,
-        calibrator_db=calibrator_db,
-        calibration_table=calibration_table,
-    )
+    stated = options.calibration(pa_per_unit, full_scale_peak_db, calibrator, calibrator_db, calibration_table)
     if levels and any(stated.values()):
         raise EarfulError("Give either a calibration or --levels.")
     recipe = labelling.Recipe(levels, copies, variants, scenes, synthetic, test_only, seed)

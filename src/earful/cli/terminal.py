@@ -99,37 +99,33 @@ def show_results(results: Results, brief: bool) -> bool:
     """Prints the table (its start, if `brief`) and what went wrong, and tells whether anything failed."""
     names = short_names([entry.job.label for entry in results.entries])
     measured = (row for row in results.rows() if row["start_s"] is not None)
-    count, flags, messages = _survey(results.rows())
-    if count:
-        try:
-            _print_table(islice(measured, _BRIEF_ROWS if brief else None), _columns(results), names)
-        except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    if brief and count > _BRIEF_ROWS:
-        say(f"These are the first {_BRIEF_ROWS} of {count:,} rows.")
-    for flag in flags:
+    try:
+        _print_table(islice(measured, _BRIEF_ROWS if brief else None), _columns(results), names)
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if brief and next(measured, None):
+        say(f"These are the first {_BRIEF_ROWS} rows.")
+    return show_messages(results.rows())
+
+
+def show_messages(rows: Iterable[Row]) -> bool:
+    """Explains the rows' flags, gives each error and note once, and tells whether there was an error."""
+    flags: dict[str, None] = {}
+    messages: dict[tuple[str, str], dict[str, None]] = {}
+    for row in rows:
+        flags.update(dict.fromkeys(row["flags"].split(";")))
+        for kind in ("error", "note"):
+            if row[kind]:
+                channel = f", channel {row['channel']}" if row["flags"] == "skipped" else ""
+                messages.setdefault((kind.capitalize(), row[kind]), {})[row["file"] + channel] = None
+    for flag in (flag for flag in flags if flag in FLAGS and flag != "skipped"):
         say(f"{flag}: {FLAGS[flag]}")
-    for (kind, message), files in islice(messages.items(), _MOST_MESSAGES):
+    for (kind, message), files in sorted(messages.items(), key=lambda item: item[0][0])[:_MOST_MESSAGES]:
         others = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
         say(f"{kind}: {next(iter(files))}{others}: {message}")
     if len(messages) > _MOST_MESSAGES:
         say(f"There are {len(messages) - _MOST_MESSAGES:,} more messages in the columns error and note of -o.")
     return any(kind == "Error" for kind, _ in messages)
-
-
-def _survey(rows: Iterable[Row]) -> tuple[int, dict[str, None], dict[tuple[str, str], dict[str, None]]]:
-    """The number of measured rows, their flags, and the files to which each error and note applies."""
-    count, flags = 0, dict[str, None]()
-    messages: dict[tuple[str, str], dict[str, None]] = {}
-    for row in rows:
-        if row["start_s"] is not None:
-            count += 1
-            flags.update(dict.fromkeys(filter(None, row["flags"].split(";"))))
-        for kind in ("error", "note"):
-            if row[kind]:
-                channel = f", channel {row['channel']}" if row["flags"] == "skipped" else ""
-                messages.setdefault((kind.capitalize(), row[kind]), {})[row["file"] + channel] = None
-    return count, flags, dict(sorted(messages.items(), key=lambda item: item[0][0]))
 
 
 def _columns(results: Results) -> list[_Column]:
@@ -162,6 +158,8 @@ def _columns(results: Results) -> list[_Column]:
     columns += (
         of("annoyance", "annoyance", basis, 2) + of("annoyance_di", "Di", "", 2) + of("annoyance_more", "More", "", 2)
     )
+    if settings.engine:
+        columns.append(_Column("engine", "", lambda row: row["engine"]))
     if set(settings.metrics) <= {"levels", "spectrum"}:
         for key in (key for key in present if key.endswith("hz_db")):
             columns += of(key, key.removeprefix("lzeq_").removesuffix("hz_db").replace("_", "."), "Hz, dB", 1)
@@ -171,7 +169,8 @@ def _columns(results: Results) -> list[_Column]:
 def _print_table(rows: Iterable[Row], columns: Sequence[_Column], names: dict[str, str]) -> None:
     """Line by line, since a day of seconds is too long to lay out at once. The first rows set the widths."""
     remaining = iter(rows)
-    first = list(islice(remaining, 1000))
+    if not (first := list(islice(remaining, 1000))):
+        return
     widths = [max(len(c.title), len(c.unit), *(len(c.text(row)) for row in first)) for c in columns]
     name_width = max(4, *map(len, names.values()))
     if sys.stdout.isatty():

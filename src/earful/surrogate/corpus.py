@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from earful.analysis.discovery import find_recordings
 from earful.audio.calibration import Calibration, CalibrationOptions, Calibrations
-from earful.audio.sheets import read_table
+from earful.audio.sheets import header_with, read_table
 from earful.errors import naming
 
 SPLITS = ("train", "validation", "test")
@@ -58,6 +58,6 @@ def find_clips(paths: Sequence[Path], options: CalibrationOptions) -> list[Clip]
 def _index(folder: Path) -> dict[str, tuple[str, str]]:
     for path in (folder / name for name in _INDEXES if (folder / name).is_file()):
         with naming(path):
-            lines = read_table(path, _COLUMNS.get, required="file")
+            lines = read_table(path, header_with("file", _COLUMNS.get))
         return {PurePosixPath(line.text("file")).name: (line.text("source"), line.text("category")) for line in lines}
     return {}

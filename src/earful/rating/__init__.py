@@ -1,0 +1,5 @@
+"""Models that learn a panel's ratings and rate new sounds as it would."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

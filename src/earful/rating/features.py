@@ -1,0 +1,131 @@
+"""What the models know of a sound: psychoacoustic and interaural features, of the whole and of each second."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import numpy.typing as npt
+import scipy.fft
+import soxr
+
+from earful.analysis.analyzer import Summarizer
+from earful.analysis.intervals import Intervals, Summary, Window
+from earful.analysis.rows import Row, RowMaker
+from earful.analysis.settings import Settings, metric_names
+from earful.audio.checks import valid_rate, valid_signal
+from earful.audio.conditioning import MODEL_RATE_HZ, OffsetFilter
+from earful.errors import SignalError
+from earful.kernels import Array
+from earful.metrics.spectrum import ARTICULATION_RATE_HZ, BANDS
+from earful.metrics.stream import Frames
+
+#: The train paper's seven, as the mean of both ears; then what only two ears can tell.
+MONAURAL = (
+    "laeq_db",
+    "loudness_mean_sone",
+    "sharpness_mean_acum",
+    "roughness_mean_asper",
+    "fluctuation_mean_vacil",
+    "articulation_index_percent",
+    "tonality_mean_tu",
+)
+INTERAURAL = ("level_difference_db", "time_difference_ms", "coherence")
+FEATURES = MONAURAL + INTERAURAL
+#: About the least difference in each that a listener notices, for the smallest values in the case of the metrics.
+NOTICEABLE = np.array([1, 0.5, 0.05, 0.03, 0.03, 3, 0.05, 1, 0.1, 0.1])
+LONGEST_S = 600
+
+_SETTINGS = Settings(metric_names("levels,loudness,sharpness,roughness,fluctuation,articulation,tonality"))
+_FRAME = 2048
+_MOST_LAG_S = 0.001
+_PHASE_BAND_HZ = (200, 1500)  # Where the ears follow the phase.
+
+
+@dataclass(frozen=True, eq=False)
+class Sound:
+    """`whole` has a value for each of `FEATURES`, and `seconds` a row of them for each complete second."""
+
+    pressure: Array = field(repr=False)
+    sample_rate: int
+    whole: Array
+    seconds: Array = field(repr=False)
+    flags: tuple[str, ...]
+
+    @property
+    def channels(self) -> int:
+        return int(self.pressure.shape[1])
+
+    @cached_property
+    def segments(self) -> Array:
+        """(seconds, 2, 48000) pascals without offset; one channel stands for both ears."""
+        signal = np.column_stack(
+            [OffsetFilter(self.sample_rate).push(ear.astype(np.float64), True) for ear in self.pressure.T]
+        )
+        signal = signal if self.sample_rate == MODEL_RATE_HZ else soxr.resample(signal, self.sample_rate, MODEL_RATE_HZ)
+        seconds = signal[: len(self.seconds) * MODEL_RATE_HZ, [0, -1]].reshape(-1, MODEL_RATE_HZ, 2)
+        return np.ascontiguousarray(seconds.transpose(0, 2, 1), np.float32)
+
+
+class _Seconds:
+    """Cuts the same analysis into seconds as well."""
+
+    def __init__(self, channels: int) -> None:
+        filled = {BANDS, *(quantity.name for quantity in _SETTINGS.quantities)}
+        self.intervals = [Intervals(Window(every_s=1), filled) for _ in range(channels)]
+        self.summaries: list[list[Summary]] = [[] for _ in range(channels)]
+
+    def observe(self, channel: int, series: Mapping[str, Frames]) -> None:
+        self.summaries[channel] += self.intervals[channel].push(series)
+
+
+def describe(
+    pressure: npt.ArrayLike, sample_rate: float, clipping_pa: list[tuple[float, float] | None] | None = None
+) -> Sound:
+    """A mono or binaural sound of 1 s to 10 minutes, in pascals."""
+    rate, signal = valid_rate(sample_rate), valid_signal(pressure)
+    duration_s, channels = len(signal) / rate, signal.shape[1]
+    if channels > 2:
+        raise SignalError(f"The sound has {channels} channels. Choose one, or the two ears, with --channels.")
+    if not 1 <= duration_s <= LONGEST_S:
+        raise SignalError(f"The sound lasts {duration_s:.4g} s; ratings are for sounds of 1 to {LONGEST_S} s.")
+    if rate < ARTICULATION_RATE_HZ:
+        raise SignalError(f"The sample rate is {rate} Hz, too low: the features need {ARTICULATION_RATE_HZ:.0f} Hz.")
+    seconds, maker = _Seconds(channels), RowMaker(_SETTINGS)
+    (whole,) = Summarizer(rate, _SETTINGS, clipping_pa or [None] * channels, Window(), observers=[seconds]).push(
+        signal, True
+    )
+    cut = [
+        done + intervals.finish(duration_s)
+        for done, intervals in zip(seconds.summaries, seconds.intervals, strict=True)
+    ]
+    rows = [maker.rows(summaries, rate, duration_s) for summaries in [whole, *zip(*cut, strict=True)]]
+    cross = _cross_spectra(signal[: int(duration_s) * rate], rate)
+    values = [_features(ears, spectra, rate) for ears, spectra in zip(rows, [cross.sum(axis=0), *cross], strict=False)]
+    flags = dict.fromkeys(flag for row in rows[0] for flag in row["flags"].split(";") if flag)
+    return Sound(signal.astype(np.float32), rate, values[0], np.array(values[1:]), tuple(flags))
+
+
+def _cross_spectra(signal: Array, rate: int) -> Array:
+    """(seconds, 3, bins): the power of each ear and their cross-spectrum."""
+    spectra = []
+    for second in signal.reshape(-1, rate, signal.shape[1]):
+        frames = second[: rate // _FRAME * _FRAME].T.reshape(signal.shape[1], -1, _FRAME)
+        left, right = scipy.fft.rfft((frames - frames.mean(axis=2, keepdims=True)) * np.hanning(_FRAME))[[0, -1]]
+        spectra.append([(a * b.conj()).sum(axis=0) for a, b in ((left, left), (right, right), (left, right))])
+    return np.array(spectra)
+
+
+def _features(ears: list[Row], spectra: Array, rate: int) -> Array:
+    """Differences between the ears are taken without their sign: left and right annoy alike."""
+    levels_db = [max(0, row["laeq_db"] or 0) for row in ears]
+    monaural = [np.mean(levels_db), *(np.mean([row[name] for row in ears]) for name in MONAURAL[1:])]
+    frequency_hz = scipy.fft.rfftfreq(_FRAME, 1 / rate)
+    band = (_PHASE_BAND_HZ[0] <= frequency_hz) & (frequency_hz <= _PHASE_BAND_HZ[1])
+    left, right, cross = spectra[:, band]
+    lags_s = np.linspace(-_MOST_LAG_S, _MOST_LAG_S, 201)
+    correlation = (np.exp(2j * np.pi * lags_s[:, None] * frequency_hz[band]) * cross).real.sum(axis=1)
+    coherence = correlation.max() / np.sqrt(left.real.sum() * right.real.sum() + 1e-60)
+    # Between incoherent ears the peak lies anywhere, so the delay counts only as far as they are coherent.
+    delay_ms = 1000 * abs(lags_s[correlation.argmax()]) * max(0, coherence)
+    return np.array([*monaural, abs(levels_db[0] - levels_db[-1]), delay_ms, coherence])

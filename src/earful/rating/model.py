@@ -1,0 +1,246 @@
+"""A model of a panel: chosen and scored by cross-validation, kept in one file, and used to rate new sounds."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import scipy.special
+
+from earful import onnx_file
+from earful.atomic import replacing
+from earful.audio.checks import valid_choice
+from earful.audio.formats.base import damage_in
+from earful.audio.recording import Recording
+from earful.audio.scale import PathName
+from earful.errors import EarfulError, SignalError, naming
+from earful.jury.ratings import ICBEN, Scale
+from earful.kernels import Array
+from earful.rating.cnns import BinauralMfccCnn, MonauralMfccCnn, TimeSeriesCnn
+from earful.rating.features import FEATURES, MONAURAL, NOTICEABLE, Sound, describe
+from earful.rating.learner import Item, Learner
+from earful.rating.regressions import BayesianRegression, LevelLine, MonauralRegression, ShallowNetwork
+from earful.rating.validation import BASELINE, PROCEDURE, Scores, Validation
+from earful.version import __version__
+
+KIND, FORMAT = "rating model", 1
+LEARNERS: dict[str, type[Learner]] = {
+    "bayesian": BayesianRegression,
+    "bayesian-monaural": MonauralRegression,
+    "shallow": ShallowNetwork,
+    "mfcc-cnn": BinauralMfccCnn,
+    "mfcc-cnn-monaural": MonauralMfccCnn,
+    "time-cnn": TimeSeriesCnn,
+    BASELINE: LevelLine,
+}
+QUICK = ("bayesian", "shallow")
+UNLIKE = "unlike_training_set"
+COVERAGE = 0.9
+
+_FEWEST_GROUPS = 5
+_FULL_BAND_RATE_HZ = 40_000
+# A feature may lie this share of the training range beyond it, plus what a listener would notice.
+_RANGE_MARGIN = 0.25
+
+#: A recording from `earful.read`, or a pair of pascals and sample rate.
+Audio = Recording | tuple[npt.ArrayLike, float] | Sound
+
+
+@dataclass(frozen=True, eq=False)
+class Rated:
+    """One entry per sound. The panel's mean lies between `low` and `high` for 90 % of sounds like those learned."""
+
+    rating: Array
+    low: Array
+    high: Array
+    category: list[str]
+    flags: list[tuple[str, ...]]
+    #: The features that are outside the training set's range.
+    unlike: list[tuple[str, ...]]
+
+
+class RatingModel:
+    """Learns mean ratings on `scale`. `models` are the candidates; the A-weighted level is always compared.
+
+    After `fit`: `name` is the candidate chosen, `scores` has everyone's held-out predictions, and `expected` those
+    of the whole procedure, which is the figure to expect on the next recording.
+    """
+
+    name: str
+    learner: Learner
+    scores: dict[str, Scores]
+    #: The paper's optimistic protocol, if it was asked for.
+    segment_scores: dict[str, Scores] | None = None
+    folds: int
+
+    def __init__(
+        self,
+        models: str | Sequence[str] = QUICK,
+        *,
+        scale: tuple[float, float] = (1, 5),
+        epochs: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.models = [models] if isinstance(models, str) else list(models)
+        self.scale, self.epochs, self.seed = Scale(*scale), epochs, seed
+        self.description: dict[str, Any] = {}
+
+    @property
+    def expected(self) -> Scores:
+        return self.scores[PROCEDURE]
+
+    @property
+    def beats_baseline(self) -> bool:
+        return self.name != BASELINE and self.expected.rmse < self.scores[BASELINE].rmse
+
+    def fit(
+        self,
+        sounds: Iterable[Audio],
+        ratings: npt.ArrayLike,
+        groups: npt.ArrayLike | None = None,
+        *,
+        by_segment: bool = False,
+        progress: Callable[[float, float], None] = lambda done, total: None,
+    ) -> "RatingModel":
+        """Sounds with equal `groups` stay on one side of every split. `by_segment` adds the paper's protocol."""
+        names = dict.fromkeys([*(valid_choice("model", name, LEARNERS) for name in self.models), BASELINE])
+        described, means = [_described(sound) for sound in sounds], np.asarray(ratings, np.float64)
+        grouped = np.arange(len(described)) if groups is None else np.asarray(groups)
+        self._check_training_set(described, means, grouped)
+        makers = {name: partial(LEARNERS[name], self.scale, self.seed, self.epochs) for name in names}
+        validation = Validation(makers, described, means, grouped, self.scale, progress)
+        (self.scores, self.name), self.folds = validation.by_recording(), validation.folds
+        self.segment_scores = validation.by_segment(self.seed) if by_segment else None
+        self.learner = makers[self.name]()
+        self.learner.fit([Item(sound) for sound in described], means)
+        whole = np.array([sound.whole for sound in described])
+        self.description = {
+            "model": self.name,
+            "scale": [self.scale.low, self.scale.high],
+            "sounds": len(described),
+            "binaural": described[0].channels == 2 and (self.learner.needs_two_ears or self.name == "bayesian"),
+            "lowest_rate_hz": min(_FULL_BAND_RATE_HZ, *(sound.sample_rate for sound in described)),
+            "ranges": dict(
+                zip(FEATURES, np.column_stack([whole.min(axis=0), whole.max(axis=0)]).tolist(), strict=True)
+            ),
+            "rmse": self.expected.rmse,
+            "interval": _reach(self.expected),
+            "simulated": False,
+            "state": self.learner.state,
+        }
+        return self
+
+    def _check_training_set(self, sounds: Sequence[Sound], ratings: Array, groups: Array) -> None:
+        if not ratings.shape == groups.shape == (len(sounds),):
+            raise EarfulError(f"Give one rating, and one group if any, for each of the {len(sounds)} sounds.")
+        if len(set(groups)) < _FEWEST_GROUPS:
+            raise EarfulError(f"Learning needs at least {_FEWEST_GROUPS} recordings or groups, not {len(set(groups))}.")
+        if not ((self.scale.low <= ratings) & (ratings <= self.scale.high)).all():
+            raise EarfulError(f"A rating is off the scale of {self.scale}. State the scale.")
+        if len({sound.channels for sound in sounds}) > 1:
+            raise SignalError("Some sounds are mono and some binaural. Choose one channel of all with --channels 1.")
+        for name in self.models:
+            if LEARNERS[name].needs_two_ears and sounds[0].channels == 1:
+                raise SignalError(f"The sounds are mono, and {name} is a binaural model.")
+
+    def predict(self, sounds: Iterable[Audio]) -> Rated:
+        if not self.description:
+            raise EarfulError("The model has learned nothing yet. Call fit first.")
+        ratings, flags, unlike = [], [], []
+        for sound in map(self._suitable, sounds):
+            ratings.append(self.learner.predict([Item(sound)])[0])
+            unlike.append(self._unlike(sound))
+            flags.append(sound.flags + (UNLIKE,) * bool(unlike[-1]))
+        rating = np.array(ratings)
+        low, high = (
+            np.clip(rating + side * self.description["interval"], self.scale.low, self.scale.high) for side in (-1, 1)
+        )
+        return Rated(rating, low, high, [ICBEN[c] for c in self.scale.classes(rating)], flags, unlike)
+
+    def _suitable(self, audio: Audio) -> Sound:
+        sound = _described(audio)
+        if self.description["binaural"] and sound.channels == 1:
+            raise SignalError(
+                "The sound is mono, and the model is binaural. Learn with --model bayesian-monaural for such sounds."
+            )
+        if sound.sample_rate < (needed := self.description["lowest_rate_hz"]):
+            raise SignalError(
+                f"The sample rate is {sound.sample_rate} Hz, too low: the model learned from sound that needs "
+                f"{needed} Hz."
+            )
+        return sound
+
+    def _unlike(self, sound: Sound) -> tuple[str, ...]:
+        low, high = np.array([self.description["ranges"][name] for name in FEATURES]).T
+        margin = _RANGE_MARGIN * (high - low) + NOTICEABLE
+        outside = (sound.whole < low - margin) | (sound.whole > high + margin)
+        return tuple(
+            name
+            for name, out in zip(FEATURES if self.description["binaural"] else MONAURAL, outside, strict=False)
+            if out
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """The outcome of `fit`, as JSON."""
+
+        def scored(scores: dict[str, Scores]) -> dict[str, dict[str, float]]:
+            return {name: {"rmse": s.rmse, "r": s.r, "accuracy": s.accuracy} for name, s in scores.items()}
+
+        known = {key: self.description[key] for key in ("model", "rmse", "interval", "simulated")}
+        optimistic = {"by_segment_optimistic": scored(self.segment_scores)} if self.segment_scores else {}
+        return known | {"beats_baseline": self.beats_baseline, "by_recording": scored(self.scores)} | optimistic
+
+    def save(self, path: PathName) -> None:
+        """As JSON or, for a CNN, as ONNX with that JSON inside."""
+        if self.learner.onnx is not None:
+            onnx_file.save(self.learner.onnx, Path(path), KIND, FORMAT, self.description)
+            return
+        with replacing(Path(path)) as draft:
+            draft.write_text(
+                json.dumps({"kind": KIND, "format": FORMAT, "version": __version__} | self.description, indent=1),
+                "ascii",
+            )
+
+
+def load(path: PathName) -> RatingModel:
+    """A model that `save` or `earful learn` wrote."""
+    path = Path(path)
+    content, session = onnx_file.read_bytes(path), None
+    if content.lstrip().startswith(b"{"):
+        with naming(path), damage_in(f"a {KIND}"):
+            description = json.loads(content)
+        onnx_file.check_description(path, description, KIND, FORMAT)
+    else:
+        session, description = onnx_file.load(path, KIND, FORMAT)
+    with naming(path), damage_in(f"a {KIND}"):
+        model = RatingModel(description["model"], scale=description["scale"])
+        model.name, model.description, model.learner = (
+            description["model"],
+            description,
+            LEARNERS[description["model"]](model.scale),
+        )
+        model.learner.state, model.learner.session = description["state"], session
+        model.learner.onnx = content if session else None
+        ones = np.ones(len(FEATURES))
+        if not np.isfinite(model.predict([Sound(np.zeros((48000, 2)), 48000, ones, ones[None], ())]).low).all():
+            raise ValueError("it holds numbers that are not finite")
+    return model
+
+
+def _described(audio: Audio) -> Sound:
+    if isinstance(audio, Sound):
+        return audio
+    return describe(audio.pressure, audio.sample_rate) if isinstance(audio, Recording) else describe(*audio)
+
+
+def _reach(scores: Scores) -> float:
+    """Half the width of the interval: the conformal quantile of the held-out errors, or Student's for too few."""
+    errors = np.sort(abs(scores.predicted - scores.rated))
+    rank = COVERAGE * (len(errors) + 1)
+    if rank > len(errors):
+        return float(scipy.special.stdtrit(len(errors), (1 + COVERAGE) / 2) * scores.rmse)
+    return float(np.interp(rank - 1, np.arange(len(errors)), errors))

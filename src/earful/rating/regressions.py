@@ -1,0 +1,199 @@
+"""The models on features: the level baseline, Earful's Bayesian regression, and the paper's 7-4-1 network."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from functools import cache
+from itertools import product
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import expit, logit, logsumexp
+
+from earful.extras import need
+from earful.kernels import Array
+from earful.rating.features import FEATURES, MONAURAL
+from earful.rating.learner import Item, Learner
+
+
+class LevelLine(Learner):
+    """A straight line on the A-weighted level: what a sound level meter already tells."""
+
+    def fit(self, items: Sequence[Item], ratings: Array) -> None:
+        level_db = np.array([item.features[0] for item in items])
+        slope = np.cov(level_db, ratings, bias=True)[0, 1] / (level_db.var() + 1e-6)
+        self.state = {"slope": slope, "intercept": ratings.mean() - slope * level_db.mean()}
+
+    def predict(self, items: Sequence[Item]) -> Array:
+        return self._bounded(self.state["intercept"] + self.state["slope"] * np.array([i.features[0] for i in items]))
+
+    def explanation(self) -> list[str]:
+        return [f"rating = {self.state['intercept']:.4g} {self.state['slope']:+.4g} × LAeq"]
+
+
+# How each feature enters the regression, and its least spread, a fraction of what a listener would notice. Without
+# that floor, a feature that hardly varies would be blown up to the size of the others.
+TERMS = {
+    "LAeq": 0.5,
+    "log2(loudness + 0.1)": 0.05,
+    "sharpness": 0.03,
+    "√roughness": 0.02,
+    "√fluctuation": 0.02,
+    "articulation index": 1.0,
+    "√tonality": 0.03,
+    "level difference": 0.5,
+    "time difference": 0.03,
+    "coherence": 0.03,
+}
+# Loudness, sharpness, roughness, fluctuation and tonality: the parts of every published annoyance model.
+_CORE = (1, 2, 3, 4, 6)
+# Each other term is thought to matter with this chance.
+_PRIOR_CHANCE = 0.2
+# How far beyond each end of the scale the logistic curve levels off, in widths of the scale: a clear ceiling, a
+# mild one, or next to a straight line.
+_MARGINS = (0.03, 0.15, 1.0)
+# The prior variance of a standardised coefficient over that of the noise.
+_SIGNAL_TO_NOISE = np.array([0.03, 1, 30, 1000])
+
+
+def _terms(items: Sequence[Item]) -> Array:
+    values = np.array([item.features for item in items])
+    values[:, 1] = np.log2(values[:, 1] + 0.1)
+    values[:, [3, 4, 6]] = np.sqrt(values[:, [3, 4, 6]])
+    return values
+
+
+@cache
+def _prior(count: int) -> tuple[Array, Array]:
+    """Every prior variance of the coefficients that is weighed, as (priors, terms), and the log chance of each.
+
+    Loudness has a size of its own. The rest of the core shares another with whichever other terms are included.
+    """
+    optional = [term for term in range(count) if term not in _CORE]
+    variances, chances = [], []
+    for included, loud, rest in product(product((0, 1), repeat=len(optional)), _SIGNAL_TO_NOISE, _SIGNAL_TO_NOISE):
+        variance = np.full(count, rest)
+        variance[optional] *= included
+        variance[_CORE[0]] = loud
+        variances.append(variance)
+        chances.append(sum(included) * math.log(_PRIOR_CHANCE / (1 - _PRIOR_CHANCE)))
+    return np.array(variances), np.array(chances)
+
+
+class BayesianRegression(Learner):
+    """A logistic curve of a sum of features, with coefficients that are shrunk towards zero.
+
+    The five psychoacoustic metrics always take part, and each other feature may. Every such choice and every
+    strength of shrinking is weighted by its marginal likelihood, so nothing is tuned and weak evidence gives small
+    coefficients. Linearising the curve makes each likelihood closed-form.
+    """
+
+    features: ClassVar[int] = len(FEATURES)
+
+    def fit(self, items: Sequence[Item], ratings: Array) -> None:
+        terms = _terms(items)[:, : self.features if items[0].sound.channels == 2 else len(MONAURAL)]
+        units = np.maximum(terms.std(axis=0), list(TERMS.values())[: terms.shape[1]])
+        share = (ratings - self.scale.low) / (self.scale.high - self.scale.low)
+        fits = [(*_averaged(terms / units, share, margin), margin) for margin in _MARGINS]
+        _, intercept, coefficients, inclusion, margin = max(fits, key=lambda fit: fit[0])
+        self.state = {
+            "margin": margin,
+            "intercept": intercept,
+            "coefficients": (coefficients / units).tolist(),
+            "spread": terms.std(axis=0).tolist(),
+            "inclusion": inclusion.tolist(),
+        }
+
+    def predict(self, items: Sequence[Item]) -> Array:
+        coefficients = self.state["coefficients"]
+        low, span = self._curve()
+        return self._bounded(
+            low + span * expit(self.state["intercept"] + _terms(items)[:, : len(coefficients)] @ coefficients)
+        )
+
+    def _curve(self) -> tuple[float, float]:
+        width, margin = self.scale.high - self.scale.low, self.state["margin"]
+        return self.scale.low - margin * width, (1 + 2 * margin) * width
+
+    def drivers(self) -> list[tuple[str, float, float, float]]:
+        """Each term, its coefficient, its chance of mattering, and the effect of one deviation of it at mid-scale."""
+        effects = np.multiply(self.state["coefficients"], self.state["spread"]) * self._curve()[1] / 4
+        listed = zip(TERMS, self.state["coefficients"], self.state["inclusion"], effects.tolist(), strict=False)
+        return sorted(listed, key=lambda driver: -abs(driver[3]))
+
+    def explanation(self) -> list[str]:
+        low, span = self._curve()
+        terms = " ".join(f"{coefficient:+.4g} × {name}" for name, coefficient, _, _ in self.drivers())
+        return [f"rating = {low:.4g} + {span:.4g} / (1 + exp(−x))", f"x = {self.state['intercept']:.5g} {terms}"]
+
+
+class MonauralRegression(BayesianRegression):
+    features = len(MONAURAL)
+
+
+def _averaged(terms: Array, share: Array, margin: float) -> tuple[float, float, Array, Array]:
+    """The log evidence of one curve, with the posterior mean of its coefficients and each term's chance.
+
+    A first pass, linearised at the ratings, finds the likeliest prior. Gauss-Newton steps fit the curve under that,
+    and a second pass weighs all priors around the fit.
+    """
+    variances, chances = _prior(terms.shape[1])
+    place = (share + margin) / (1 + 2 * margin)
+    evidence, _, _ = _linearised(terms, place, logit(place), variances)
+    likeliest, fitted = variances[[np.argmax(evidence + chances)]], logit(place)
+    for _ in range(8):
+        _, intercepts, means = _linearised(terms, place, fitted, likeliest)
+        fitted = (fitted + np.clip(intercepts[0] + terms @ means[0], -6, 6)) / 2
+    evidence, intercepts, means = _linearised(terms, place, fitted, variances)
+    total = logsumexp(evidence + chances)
+    posterior = np.exp(evidence + chances - total)
+    on_scale = total - (len(share) - 1) * math.log(1 + 2 * margin)
+    return float(on_scale), float(posterior @ intercepts), posterior @ means, posterior @ (variances > 0)
+
+
+def _linearised(terms: Array, place: Array, around: Array, variances: Array) -> tuple[Array, Array, Array]:
+    """Each prior's log evidence, intercept and coefficients, with the logistic curve straightened at `around`."""
+    slope = expit(around) * expit(-around)
+    typical = np.sqrt(np.mean(slope**2))
+    weights, target = slope / typical, around + (place - expit(around)) / slope
+    centre, level = np.average(terms, 0, weights**2), np.average(target, 0, weights**2)
+    x, y, deviations = (terms - centre) * weights[:, None], (target - level) * weights, np.sqrt(variances)
+    precision = deviations[:, :, None] * (x.T @ x) * deviations[:, None, :] + np.eye(terms.shape[1])
+    means = deviations * np.linalg.solve(precision, (deviations * (x.T @ y))[:, :, None])[:, :, 0]
+    residual = np.maximum(y @ y - means @ (x.T @ y), 1e-12) * typical**2
+    return -np.linalg.slogdet(precision)[1] / 2 - (len(y) - 1) / 2 * np.log(residual), level - means @ centre, means
+
+
+class ShallowNetwork(Learner):
+    """The paper's comparison: seven features of each second, four tanh nodes, and one output."""
+
+    def fit(self, items: Sequence[Item], ratings: Array) -> None:
+        seconds = self._seconds(items)
+        x, y = np.concatenate(seconds), np.repeat(ratings, [len(rows) for rows in seconds])
+        x_mean, x_spread, y_mean, y_spread = x.mean(axis=0), x.std(axis=0) + 1e-6, y.mean(), y.std() + 1e-9
+        network = need("sklearn.neural_network", "The shallow network", "jury").MLPRegressor(
+            hidden_layer_sizes=(4,),
+            activation="tanh",
+            solver="lbfgs",
+            alpha=0.01,
+            max_iter=100,
+            random_state=self.seed,
+        )
+        with warnings.catch_warnings(action="ignore"):  # Stopping before convergence is what keeps it from overfitting.
+            network.fit((x - x_mean) / x_spread, (y - y_mean) / y_spread)
+        (hidden, output), (hidden_bias, output_bias) = network.coefs_, network.intercepts_
+        self.state = {
+            "hidden": (hidden / x_spread[:, None]).tolist(),
+            "hidden_bias": (hidden_bias - x_mean / x_spread @ hidden).tolist(),
+            "output": (output[:, 0] * y_spread).tolist(),
+            "output_bias": output_bias[0] * y_spread + y_mean,
+        }
+
+    def predict(self, items: Sequence[Item]) -> Array:
+        state = self.state
+        outputs = [np.tanh(x @ state["hidden"] + state["hidden_bias"]) @ state["output"] for x in self._seconds(items)]
+        return self._bounded(np.array([output.mean() for output in outputs]) + state["output_bias"])
+
+    @staticmethod
+    def _seconds(items: Sequence[Item]) -> list[Array]:
+        return [item.sound.seconds[item.seconds, : len(MONAURAL)] for item in items]

@@ -1,0 +1,139 @@
+"""Cross-validation of the candidates, and of the choice among them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from earful.jury.ratings import Scale
+from earful.kernels import Array
+from earful.rating.features import Sound
+from earful.rating.learner import Item, Learner
+
+BASELINE = "level"
+#: The name under which the whole procedure, with the choice made inside each fold, is scored.
+PROCEDURE = "choice among these"
+
+_MOST_SINGLE_FOLDS, _SLOW_FOLDS, _INNER_FOLDS, _SEGMENT_SPLITS = 30, 5, 5, 5
+
+Makers = Mapping[str, Callable[[], Learner]]
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Held-out predictions. `sound` is each one's place among the sounds."""
+
+    sound: Array
+    rated: Array
+    predicted: Array
+    rated_class: Array
+    predicted_class: Array
+
+    @property
+    def rmse(self) -> float:
+        return float(np.sqrt(np.mean((self.predicted - self.rated) ** 2)))
+
+    @property
+    def r(self) -> float:
+        return (
+            float(np.corrcoef(self.rated, self.predicted)[0, 1])
+            if np.ptp(self.predicted) and np.ptp(self.rated)
+            else 0.0
+        )
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.mean(self.rated_class == self.predicted_class))
+
+    @property
+    def confusion(self) -> Array:
+        """Rated classes down, predicted ones across."""
+        return np.bincount(5 * self.rated_class + self.predicted_class, minlength=25).reshape(5, 5)
+
+
+def grouped_folds(groups: Array, ratings: Array, count: int) -> list[Array]:
+    """Each fold's held-out sounds. Groups are dealt out in the order of their ratings, so each fold spans the scale."""
+    _, group_of = np.unique(groups, return_inverse=True)
+    order = np.argsort(np.bincount(group_of, ratings) / np.bincount(group_of), kind="stable")
+    fold_of = (np.argsort(order) % count)[group_of]
+    return [fold_of == fold for fold in np.unique(fold_of)]
+
+
+class Validation:
+    """Recordings, or groups, stay on one side of every split. `advance` is told after each outer fold."""
+
+    def __init__(
+        self,
+        makers: Makers,
+        sounds: Sequence[Sound],
+        ratings: Array,
+        groups: Array,
+        scale: Scale,
+        advance: Callable[[float, float], None],
+    ) -> None:
+        self._makers, self._ratings, self._groups, self._scale, self._advance = makers, ratings, groups, scale, advance
+        self._items = [Item(sound) for sound in sounds]
+        quick, count = all(make().quick for make in makers.values()), len(set(groups))
+        self.folds = min(count, (count if count <= _MOST_SINGLE_FOLDS else 10) if quick else _SLOW_FOLDS)
+
+    def by_recording(self) -> tuple[dict[str, Scores], str]:
+        """The scores of each candidate, of the mean and of the procedure; and the candidate that it chooses."""
+        everything = np.arange(len(self._ratings))
+        results = {name: np.zeros((2, len(everything))) for name in [*self._makers, "mean", PROCEDURE]}
+        for done, held in enumerate(grouped_folds(self._groups, self._ratings, self.folds), 1):
+            for name, make in self._makers.items():
+                results[name][:, held] = self._held_out(make, everything[~held], everything[held])
+            mean = self._ratings[~held].mean()
+            results["mean"][:, held] = [[mean], [self._scale.classes(mean)]]
+            results[PROCEDURE][:, held] = results[self._choice(everything[~held])][:, held]
+            self._advance(done, self.folds)
+        classes = self._scale.classes(self._ratings)
+        scores = {
+            name: Scores(everything, self._ratings, r[0], classes, r[1].astype(int)) for name, r in results.items()
+        }
+        return scores, self._choice(everything)
+
+    def by_segment(self, seed: int) -> dict[str, Scores]:
+        """The paper's protocol: five times, a fifth of each class's seconds is held out at random."""
+        sound = np.repeat(np.arange(len(self._items)), [len(item.sound.seconds) for item in self._items])
+        items = [Item(whole.sound, second) for whole in self._items for second in range(len(whole.sound.seconds))]
+        ratings, classes = self._ratings[sound], self._scale.classes(self._ratings[sound])
+        results: dict[str, list[Array]] = {name: [] for name in self._makers}
+        held: list[Array] = []
+        for training, testing in _stratified(classes, seed):
+            for name, make in self._makers.items():
+                (learner := make()).fit([items[i] for i in training], ratings[training])
+                results[name].append(np.array(learner.predict_classes([items[i] for i in testing])))
+            held.append(testing)
+            self._advance(len(held), _SEGMENT_SPLITS)
+        index, joined = np.concatenate(held), {name: np.hstack(parts) for name, parts in results.items()}
+        return {
+            name: Scores(sound[index], ratings[index], r[0], classes[index], r[1].astype(int))
+            for name, r in joined.items()
+        }
+
+    def _held_out(self, make: Callable[[], Learner], training: Array, testing: Array) -> tuple[Array, Array]:
+        learner = make()
+        learner.fit([self._items[i] for i in training], self._ratings[training])
+        return learner.predict_classes([self._items[i] for i in testing])
+
+    def _choice(self, training: Array) -> str:
+        """The candidate with the least error in a cross-validation of `training` alone.
+
+        One model that was asked for by name is kept, whatever the baseline does.
+        """
+        if len(self._makers) <= 2:
+            return next(iter(self._makers))
+        errors = dict.fromkeys(self._makers, -self._ratings[training])
+        for held in grouped_folds(self._groups[training], self._ratings[training], _INNER_FOLDS):
+            for name, make in self._makers.items():
+                errors[name][held] += self._held_out(make, training[~held], training[held])[0]
+        return min(errors, key=lambda name: float(np.mean(errors[name] ** 2)))
+
+
+def _stratified(classes: Array, seed: int) -> Iterator[tuple[Array, Array]]:
+    rng = np.random.default_rng(seed)
+    for _ in range(_SEGMENT_SPLITS):
+        members = [rng.permutation(np.flatnonzero(classes == c)) for c in np.unique(classes)]
+        testing = np.concatenate([chosen[: max(1, round(len(chosen) / 5))] for chosen in members])
+        yield np.setdiff1d(np.arange(len(classes)), testing), testing

@@ -1,0 +1,241 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import keys
+import numpy as np
+import pytest
+import soundfile
+import soxr
+import torch
+from conftest import command
+from sounds import random_sound
+from test_analyzer import analysed
+from test_cluster import cluster
+
+import earful
+from earful import onnx_file
+from earful.audio.signals import at_level, noise, tone
+from earful.surrogate import frontend, model, training
+from earful.surrogate.corpus import SPLITS, find_clips, split_of
+from earful.surrogate.dataset import read_examples
+from earful.surrogate.networks import BandNetwork, PaperNetwork, zwicker
+
+
+def exact(segments):
+    return np.array([earful.annoyance(segment, 16000, statistic="mean").value for segment in segments])
+
+
+@pytest.fixture(scope="module")
+def labels(tmp_path_factory):
+    """Sixty recordings, laid out as UrbanSound8K is."""
+    root = tmp_path_factory.mktemp("UrbanSound8K")
+    index = ["slice_file_name,fsID,start,end,salience,fold,classID,class"]
+    for n in range(120):
+        name, rate, fold = f"{1000 + n // 2}-{n % 3}-0-{n % 2}.wav", [44100, 8000, 48000][n % 3], 1 + n % 10
+        (root / f"audio/fold{fold}").mkdir(parents=True, exist_ok=True)
+        sound = soxr.resample(
+            random_sound(n, 0.5 if n == 7 else 2.2, 75) + noise(50, 0.5 if n == 7 else 2.2), 48000, rate
+        )
+        soundfile.write(root / f"audio/fold{fold}" / name, np.column_stack([sound] * (1 + n % 2)) / 4, rate)
+        index.append(f"{name},{1000 + n // 2},0,2,1,{fold},{n % 3},kind{n % 3}")
+    (root / "metadata").mkdir()
+    (root / "metadata/UrbanSound8K.csv").write_text("\n".join(index))
+    arguments = [
+        "surrogate",
+        "label",
+        root,
+        "-o",
+        root / "labels",
+        *"--levels 40 85 --variants 8 --scenes 1 --synthetic 50".split(),
+    ]
+    subprocess.run(command(*arguments), check=True)
+    return root / "labels", arguments
+
+
+def test_labels_are_exact_and_no_recording_is_on_two_sides(labels):
+    examples = list(read_examples([labels[0]], SPLITS))
+    real = [example for example in examples if example.source != "synthetic"]
+    assert all(example.split == split_of(example.source) for example in real)
+    assert (len({e.source for e in real}), {e.category for e in real}) == (60, {"kind0", "kind1", "kind2"})
+    assert sum(example.kind == "segment" for example in examples) == 238
+    assert {example.kind for example in examples if example.split == "test"} == {"segment"}
+    for example in examples[::40]:
+        assert 40 <= example.lzeq_db <= 85.01
+        if example.kind == "scene":
+            expected = [row["annoyance"] for row in analysed(example.pressure, every=1)]
+        else:
+            expected = exact([example.pressure])
+        assert earful.annoyance_from(*example.parts.T) == pytest.approx(expected)
+
+
+def test_labelling_resumes_and_gives_the_same_on_a_cluster(labels, run, tmp_path):
+    folder, arguments = labels
+    lost, *others = sorted(folder.glob("*.parquet"), key=lambda path: path.stat().st_size)
+    content, stamps = lost.read_bytes(), [path.stat().st_mtime_ns for path in others]
+    lost.unlink()
+    with cluster(tmp_path, 1) as (client, _):
+        assert "Resuming" in run(*arguments, "--scheduler", client.scheduler.address).stderr
+    assert (lost.read_bytes(), [path.stat().st_mtime_ns for path in others]) == (content, stamps)
+
+
+def test_uncalibrated_clips_need_a_stated_level(wav, run):
+    wav("d/a.wav", tone(1000, 60, 2))
+    assert "--full-scale-peak-db" in run("surrogate", "label", "d", "-o", "out", status=2).stderr
+    run("surrogate", "label", "d", "-o", "out", "--full-scale-peak-db", 113.9794)
+    assert [example.lzeq_db for example in read_examples([Path("out")], SPLITS)] == pytest.approx([80, 80], abs=0.05)
+
+
+def test_a_tiny_model_learns_and_is_evaluated(labels, run, opened, tmp_path):
+    run("surrogate", "train", labels[0], "-o", "tiny.onnx", "--epochs", 15)
+    history = earful.surrogate.load("tiny.onnx").description["history"]
+    assert history[-1]["loss"] < 0.6 * history[0]["loss"]
+    scores = json.loads(
+        run("surrogate", "evaluate", labels[0], "--model", "tiny.onnx", "--json", "--report", "r.html").stdout
+    )
+    assert scores["overall"]["up to 100"]["median_error_percent"] < 10
+    assert "kind2" in opened(tmp_path / "r.html").inner_text("body")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["r.html", "tiny.onnx"]
+
+
+def test_a_stopped_training_of_the_papers_network_resumes_to_the_same_model(labels, tmp_path):
+    schedule = training.Schedule("paper", stages=3, recipe="paper", epochs=2)
+
+    def stop(done, total):
+        if done == total:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        training.train([labels[0]], tmp_path / "a.onnx", schedule, stop)
+    steps = []
+    resumed = training.train([labels[0]], tmp_path / "a.onnx", schedule, lambda done, total: steps.append(done / total))
+    assert steps[0] > 0.5
+    assert resumed == training.train([labels[0]], tmp_path / "b.onnx", schedule, lambda done, total: None)
+    assert earful.surrogate.load("a.onnx").predict(noise(60, 1, 16000)[None]).annoyance.shape == (1,)
+
+
+@pytest.mark.parametrize("stages", [0, 2, 3, 4, 5])
+def test_onnx_agrees_with_pytorch(stages):
+    torch.manual_seed(0)
+    segments = np.array([noise(60 + 10 * n, 1, 16000, seed=n) for n in range(3)], np.float32)
+    network = PaperNetwork(stages) if stages else BandNetwork()
+    inputs = torch.tensor(segments if stages else model.with_mode(frontend.segment_features(segments, 16000), False))
+    if not stages:
+        torch.nn.init.normal_(network.gains.weight, std=0.05)
+    (ours,) = onnx_file.session(onnx_file.export(network, inputs[:2])).run(None, {"input": inputs.numpy()})
+    np.testing.assert_allclose(ours, network(inputs).detach(), rtol=1e-4, atol=1e-5)
+
+
+def test_the_papers_layers_have_the_sizes_of_its_table():
+    layers = PaperNetwork(5).layers
+    assert [
+        tuple(layer.weight.shape) for layer in layers if hasattr(layer, "in_channels") or hasattr(layer, "in_features")
+    ] == [(10, 1, 512), (20, 10, 256), (40, 20, 128), (60, 40, 64), (80, 60, 32), (5, 160), (1, 5)]
+
+
+def test_the_formula_in_the_loss_is_the_formula():
+    parts = np.random.default_rng(0).uniform(0.01, 5, (50, 4))
+    np.testing.assert_allclose(zwicker(torch.tensor(parts)), earful.annoyance_from(*parts.T), rtol=1e-4)
+
+
+def test_a_damaged_or_newer_model_file_is_named(tmp_path):
+    content = model.SHIPPED.read_bytes()
+    assert len(content) < 1e6
+    for damaged in (content[:9999], content[:99999] + b"\xff" + content[100000:], b"", b"text"):
+        (tmp_path / "m.onnx").write_bytes(damaged)
+        with pytest.raises(earful.FileError, match=r"m\.onnx is damaged"):
+            earful.surrogate.load("m.onnx")
+    onnx_file.save(content, tmp_path / "m.onnx", model.KIND, model.FORMAT + 1, {})
+    with pytest.raises(earful.FileError, match="newer Earful"):
+        earful.surrogate.load("m.onnx")
+
+
+@pytest.mark.parametrize("corpus", ["esc50", "us8k"])
+def test_the_shipped_network_meets_its_targets_on_unseen_recordings(shared, corpus):
+    clips = [
+        c for c in find_clips([shared / "data/urban" / corpus], {}) if corpus == "us8k" or split_of(c.source) == "test"
+    ]
+    rng, sounds = np.random.default_rng(0), [soundfile.read(clip.path)[0] for clip in clips]
+    segments = np.array(
+        [at_level(s[-16000:], rng.uniform(45, 85)) for s in sounds if len(s) >= 16000 and s[-16000:].std()]
+    )
+    result, truth = earful.surrogate.load().predict(segments), exact(segments)
+    error = (result.annoyance - truth)[truth <= 100]
+    assert np.sqrt(np.mean(error**2)) <= 1.5
+    assert np.median(abs(error) / truth[truth <= 100]) <= 0.03
+    assert result.exact[truth <= 100].mean() <= 0.02
+
+
+@pytest.mark.filterwarnings("ignore::earful.RangeWarning")
+def test_silence_is_zero_and_strange_input_gives_no_wild_number():
+    click = np.eye(1, 16000, 8000)[0]
+    strange = [
+        noise(130, 1, 16000),
+        noise(5, 1, 16000),
+        tone(7800, 70, 1, 16000),
+        tone(15, 100, 1, 16000),
+        click * 20,
+        click * 0.02,
+        np.sign(tone(100, 60, 1, 16000)) * 0.3,
+        noise(60, 1, 16000) + 5,
+    ]
+    segments = np.array(
+        [
+            np.zeros(16000),
+            np.ones(16000),
+            *strange,
+            *(soxr.resample(random_sound(seed, 1), 48000, 16000) for seed in range(90)),
+        ]
+    )
+    result = earful.surrogate.load().predict(segments)
+    assert (result.annoyance[:2].tolist(), result.exact[:3].tolist()) == ([0, 0], [False, False, True])
+    assert result.annoyance == pytest.approx(exact(segments), rel=0.25, abs=0.5)
+    assert earful.surrogate.load().predict(np.empty((0, 16000))).annoyance.shape == (0,)
+    for wrong, cause in [(segments[:, :8000], "shape"), (segments.astype(int), "integers"), (segments * np.nan, "NaN")]:
+        with pytest.raises(earful.SignalError, match=cause):
+            earful.surrogate.load().predict(wrong)
+
+
+@pytest.mark.parametrize("folder", ["fullband", "binaural"])
+def test_the_engine_is_within_5_percent_of_the_exact_rows(shared, folder):
+    truth, ours = (
+        earful.analyze(shared / "data" / folder, full_scale_peak_db=100, every=1, engine=e)
+        for e in (None, earful.surrogate.engine())
+    )
+    estimated = [(row, true) for row, true in zip(ours, truth, strict=True) if row["engine"] == "surrogate"]
+    assert len(estimated) > 0.8 * len(truth)
+    assert (
+        np.median([abs(row["annoyance"] - true["annoyance"]) / max(true["annoyance"], 1e-3) for row, true in estimated])
+        <= 0.05
+    )
+    assert [(row["start_s"], row["laeq_db"], row["flags"]) for row in ours] == [
+        (t["start_s"], t["laeq_db"], t["flags"]) for t in truth
+    ]
+
+
+@pytest.mark.parametrize("sizes", [(1 << 30,), (4410,), (100_000, 7)])
+def test_seconds_with_much_treble_are_computed_exactly_and_say_so(sizes):
+    street, hiss = noise(65, 5, 44100, slope_db=-4), noise(75, 2, 44100, low_hz=9000)
+    left = np.concatenate([street, hiss, street, np.zeros(4 * 44100), street[:5000]])
+    pressure = np.column_stack([left, np.resize(street, len(left))])
+    ours, truth = (analysed(pressure, 44100, sizes, every=1, engine=e) for e in (earful.surrogate.engine(), None))
+    assert [row["engine"] for row in ours[::2]][2:9:2] == ["surrogate", "surrogate", "exact", "surrogate"]
+    assert (ours[28]["annoyance"], ours[-1]["engine"]) == (0, "exact")
+    for row, true in zip(ours, truth, strict=True):
+        assert row["annoyance"] == pytest.approx(
+            true["annoyance"], rel=2e-3 if row["engine"] == "exact" else 0.25, abs=0.05
+        )
+
+
+def test_the_command_estimates_rows_without_pytorch(wav, run, tmp_path):
+    (tmp_path / "torch.py").write_text("raise ImportError")
+    wav("a.wav", noise(65, 3, slope_db=-4)), wav("short.wav", noise(65, 1))
+    hidden = {"env": os.environ | {"PYTHONPATH": str(tmp_path)}}
+    run("analyze", ".", "--pa-per-unit", 1, "--every", 1, "--engine", "surrogate", "-o", "out.csv", **hidden)
+    assert [row["engine"] for row in keys.rows(tmp_path / "out.csv")] == ["surrogate"] * 3 + ["exact"]
+    assert "--every 1" in run("analyze", "a.wav", "--engine", "surrogate", status=2).stderr
+    assert "pip install '.[train]'" in run("surrogate", "train", "x", "-o", "m", status=2, **hidden).stderr
+    script = "import earful, sys; earful.surrogate.load(); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True, cwd="/")
