@@ -22,7 +22,7 @@ def export(network: Any, example: Any) -> bytes:
     """A PyTorch module as an ONNX model whose "input" takes any number of rows."""
     import torch
 
-    content = io.BytesIO()
+    content: Any = io.BytesIO()
     rows = {"input": {0: "n"}, "output": {0: "n"}}
     with warnings.catch_warnings(action="ignore"):  # The tracing exporter is deprecated, but needs no more packages.
         torch.onnx.export(
@@ -34,8 +34,8 @@ def export(network: Any, example: Any) -> bytes:
             dynamic_axes=rows,
             opset_version=17,
             dynamo=False,
-        )  # type: ignore[arg-type]
-    return content.getvalue()
+        )
+    return bytes(content.getvalue())
 
 
 def save(exported: bytes, path: Path, kind: str, format: int, description: dict[str, Any]) -> None:

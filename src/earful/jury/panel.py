@@ -205,4 +205,4 @@ def _panel(
         (None, None) if noise is None else (math.sqrt(noise), math.sqrt(max(0, 1 - noise / spread)) if spread else None)
     )
     w = kendall_w(complete), kendall_w(complete, ties=False)
-    return Panel(ratings.scale, ratings.simulated, screening, *w, *ceiling, listeners, sounds, notes)
+    return Panel(ratings.scale, ratings.simulated, screening, *w, ceiling[0], ceiling[1], listeners, sounds, notes)

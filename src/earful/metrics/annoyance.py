@@ -105,13 +105,18 @@ def annoyance_from(
     n, s, r, f, k = values = np.array(np.broadcast_arrays(*parts), np.float64)
     if not (np.isfinite(values).all() and values.min(initial=0) >= 0):
         raise EarfulError("The parts of annoyance must be finite and not negative.")
+    return per_channel(formula(n, s, r, f, k, model))
+
+
+def formula(n: Array, s: Array, r: Array, f: Array, k: Array | float = 0.0, model: str = "zwicker") -> Array:
+    """For parts that are known to be valid."""
     sharp, modulated = squared_terms(n, s, r, f)
     if model == "more":
         tonal = ((1 - np.exp(-0.29 * n)) * (1 - np.exp(-5.49 * k))) ** 2
         total = np.maximum(0, -0.16 + 11.48 * sharp + 0.84 * modulated + 1.25 * tonal)
     else:
         total = sharp + modulated + ((6.41 * k / _positive(n) ** 0.52) ** 2 if model == "di" else 0)
-    return per_channel(n * (1 + np.sqrt(total)))
+    return np.asarray(n * (1 + np.sqrt(total)))
 
 
 def squared_terms(loudness: Array, sharpness: Array, roughness: Array, fluctuation: Array) -> tuple[Array, Array]:

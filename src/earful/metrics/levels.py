@@ -144,7 +144,8 @@ def _weighting_filter(weighting: str, sample_rate: int) -> tuple[Array, Array, t
     """
     high_pass, low_pass = _POLES_HZ[weighting]
     poles = np.exp(-2 * np.pi * np.array(high_pass + low_pass) / sample_rate)
-    at_zero, fitted = np.atleast_1d(np.poly(np.ones(len(high_pass)))), np.ones(1)
+    at_zero = np.atleast_1d(np.poly(np.ones(len(high_pass))))
+    fitted: Array = np.ones(1)
     if len(poles):
         frequency_hz = np.append(np.linspace(0.001, 0.5, 500) * sample_rate, 1000)
         z = np.exp(2j * np.pi * frequency_hz / sample_rate)

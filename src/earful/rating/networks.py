@@ -66,7 +66,7 @@ def trained(inputs: Array, classes: Array, epochs: int | None, seed: int) -> tup
     history = []
     for _ in range(epochs):
         total = correct = 0.0
-        for batch in torch.randperm(len(y)).split(32):
+        for batch in torch.split(torch.randperm(len(y)), 32):
             logits, wanted = network(x[batch].to(device)), y[batch].to(device)
             loss = functional.cross_entropy(logits, wanted)
             optimiser.zero_grad()

@@ -133,6 +133,6 @@ def _listeners(panel: Panel) -> "Figure":
         range(1, len(values) + 1), values, color=[BLUE if listener.kept else ORANGE for listener in panel.listeners]
     )
     axes.axhline(LEAST_W if repeated else LEAST_AGREEMENT, color="black", linewidth=0.8, linestyle="--")
-    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.locator_params("x", integer=True)
     axes.set(xlabel="Listener, in the order of the table", ylabel="W across repeats" if repeated else "Agreement")
     return figure

@@ -71,7 +71,7 @@ def _bank(sample_rate: int) -> Array:
 def segment_features(segments: Array, sample_rate: int) -> Array:
     """(n, features, bands) of (n, samples) pascals, each segment on its own."""
     features = np.zeros((len(segments), FEATURES, BANDS), f32)
-    samples = np.require(segments, f32, ["C", "W"])
+    samples = np.array(segments, f32, order="C")
     _segments(samples, sample_rate // 1000, _bank(sample_rate), _HEARING, _BLACKMAN, _BAND_PASS, features)
     return features
 

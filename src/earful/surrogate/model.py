@@ -12,8 +12,8 @@ from earful import onnx_file
 from earful.audio.checks import valid_block
 from earful.audio.scale import PathName
 from earful.errors import SignalError
-from earful.kernels import Array
-from earful.metrics.annoyance import annoyance, annoyance_from
+from earful.kernels import Array, kernel
+from earful.metrics.annoyance import annoyance, formula
 from earful.surrogate import frontend
 from earful.surrogate.dataset import SEGMENT_RATE_HZ
 
@@ -24,6 +24,8 @@ _BATCH = 256
 # Loudness above 7 kHz, where recordings to learn from are scarce, may be this share of the whole.
 _TREBLE_BANDS, _MOST_TREBLE = frontend.CENTRE_HZ > 7000, 0.25
 _LEVEL_MARGIN_DB = 5
+_SILENT_POWER = 1e-3  # −30 dB
+_POWER, _SPREAD = frontend.POWER, frontend.SPREAD
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,24 +77,48 @@ class Surrogate:
             result = annoyance(pressure[index], SEGMENT_RATE_HZ, statistic="mean")
             parts[index] = result.loudness, result.sharpness, result.roughness, result.fluctuation_strength
         n, s, r, f = parts.T
-        return Prediction(annoyance_from(n, s, r, f), n, s, r, f, exact, self.network)
+        return Prediction(formula(n, s, r, f), n, s, r, f, exact, self.network)
 
     def estimate(self, features: Array, continuous: bool) -> tuple[Array, Array]:
         """The (n, 4) parts for (n, features, bands), and which of them are not to be trusted."""
         output = self._run(with_mode(features, continuous))
-        power, loudness = features[:, frontend.POWER].sum(axis=1), features[:, frontend.SPREAD]
-        total = loudness.sum(axis=1)
-        trusted = (
-            (self._powers[0] <= power) & (power <= self._powers[1]) & (output[:, 4] <= self.description["most_doubt"])
+        doubted = np.empty(len(output), np.bool_)
+        _judge(
+            features.astype(np.float32, copy=False),
+            _TREBLE_BANDS,
+            *self._powers,
+            self.description["most_doubt"],
+            output,
+            doubted,
         )
-        trusted &= loudness @ _TREBLE_BANDS <= _MOST_TREBLE * total
-        audible = total > 0
-        return np.where(audible[:, None], output[:, :4], 0), ~trusted & (power > 1e-3)
+        return output[:, :4], doubted
 
     def _run(self, inputs: Array) -> Array:
         if not len(inputs):
             return np.empty((0, 5))
         return np.asarray(self._session.run(None, {"input": inputs})[0], np.float64)
+
+
+@kernel
+def _judge(
+    features: Array,
+    treble: Array,
+    least_power: float,
+    most_power: float,
+    most_doubt: float,
+    output: Array,
+    doubted: Array,
+) -> None:
+    """Zeroes the parts of what is inaudible, and marks what lies outside the training. NumPy's calls would cost more."""
+    for n in range(len(features)):
+        power = total = bright = 0.0
+        for band, is_treble in enumerate(treble):
+            loudness = features[n, _SPREAD, band]
+            power, total, bright = power + features[n, _POWER, band], total + loudness, bright + is_treble * loudness
+        trusted = least_power <= power <= most_power and bright <= _MOST_TREBLE * total and output[n, 4] <= most_doubt
+        doubted[n] = power > _SILENT_POWER and not trusted
+        if total == 0:
+            output[n, :4] = 0
 
 
 def with_mode(features: Array, continuous: Any) -> Array:

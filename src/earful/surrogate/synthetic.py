@@ -86,7 +86,7 @@ def _harmonics(rng: Generator, t: Array) -> Array:
     phases = rng.uniform(0, 2 * np.pi, len(orders)) * rng.choice([0, 0.3, 1])
     period = scipy.fft.irfft(np.append(0, orders ** rng.uniform(-1.6, 0) * np.exp(1j * phases)), 1 << 15)
     place = _wandering_phase(rng, t, pitch_hz, deviation) / (2 * np.pi) % 1
-    return np.interp(place * len(period), np.arange(len(period)), period)
+    return np.asarray(np.interp(place * len(period), np.arange(len(period)), period))
 
 
 _CARRIERS: list[Maker] = [_noise, _noise, _band, _tone, _tone, _tones, _siren, _harmonics, _harmonics]
@@ -139,6 +139,6 @@ def variant(rng: Generator, t: Array, clip: Array, others: Sequence[Array], clip
     if rng.random() < 0.08:
         sound = _unit(sound * _envelope(rng, t))
     if (mixing := rng.random()) < 0.35:
-        other = _excerpt(rng, t, others[rng.integers(len(others))], clip_rate) if mixing < 0.25 else _voice(rng, t)
+        other = _excerpt(rng, t, others[int(rng.integers(len(others)))], clip_rate) if mixing < 0.25 else _voice(rng, t)
         sound = sound + other * _spread(rng, 0.02, 1.5)
     return sound

@@ -116,8 +116,13 @@ def _load(folders: Sequence[Path], split: str, schedule: Schedule) -> _Examples:
     if len(entries) < 2:
         raise EarfulError(f"The labels have {len(entries)} examples in the {split} split. Label more recordings.")
     inputs, scales, parts, plain, levels_db = (np.array(column) for column in zip(*entries, strict=True))
-    scales, parts = (torch.tensor(values, dtype=torch.float32) for values in (scales, parts))
-    return _Examples(torch.from_numpy(inputs), scales, parts, torch.from_numpy(plain), levels_db.tolist())
+    return _Examples(
+        torch.from_numpy(inputs),
+        torch.tensor(scales).float(),
+        torch.tensor(parts).float(),
+        torch.from_numpy(plain),
+        levels_db.tolist(),
+    )
 
 
 def _inputs(example: Example, network: str) -> list[tuple[Any, Any]]:
@@ -178,7 +183,7 @@ def _loss(outputs: Tensor, targets: Tensor) -> Tensor:
 def _outputs(network: nn.Module, examples: _Examples, device: torch.device) -> Tensor:
     network.eval()
     with torch.no_grad():
-        indices = torch.arange(len(examples.targets)).split(256)
+        indices = torch.split(torch.arange(len(examples.targets)), 256)
         return torch.cat([network(examples.batch(index, device)[0]).cpu() for index in indices])
 
 

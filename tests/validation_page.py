@@ -1,0 +1,128 @@
+"""Writes docs/validation.md and its plots. The argument is the number of random sounds for the plain renderings."""
+
+import sys
+from pathlib import Path
+
+import keys
+import numpy as np
+import plain
+from sounds import random_sound
+
+import earful
+from earful.audio.conditioning import OffsetFilter
+from earful.report.plots import BLUE, ORANGE, panels
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def table(header, rows):
+    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [header, ["---"] * len(header), *rows])
+
+
+def saved(figure, name):
+    figure.savefig(DOCS / "images" / f"{name}.png", dpi=90)
+    return f"![{name}](images/{name}.png)"
+
+
+def loudness():
+    rows = []
+    for number in range(1, 6):
+        ours, row, pattern = keys.iso_stationary(number)
+        inside = np.mean((pattern["lo"] <= ours.specific) & (ours.specific <= pattern["hi"]))
+        rows.append([number, row["description"], f"{float(row['n_sone']):.3f}", f"{ours.value:.3f}", f"{inside:.0%}"])
+    yield "## Loudness: ISO 532-1, Annex B"
+    yield "Stationary values must lie within 5 % or 0.1 sone, and so must every point of the pattern."
+    yield table(["Signal", "Sound", "Standard, sone", "Earful", "Pattern within limits"], rows)
+    yield "Of a time-varying trace, 99 % must lie within 5 % or 0.1 sone, and all within twice that. Signals 6 to 13 also have a specific trace; the table gives the worse."
+    rows, (figure, grid) = [], panels(5, 4, 8)
+    for number, axes in zip(range(6, 26), grid, strict=True):
+        row, traces = keys.iso_time_varying(number)
+        shares = [f"{min(keys.share_within(ours, limits, p) for ours, _, limits in traces):.2%}" for p in (5, 10)]
+        rows.append(
+            [number, row["description"], f"{max(abs(ours - theirs).max() for ours, theirs, _ in traces):.4f}", *shares]
+        )
+        ours, _, limits = traces[0]
+        axes.fill_between(limits["time_s"], limits["lo5"], limits["hi5"], color=ORANGE, alpha=0.4, linewidth=0)
+        axes.plot(limits["time_s"], ours, color=BLUE, linewidth=0.5)
+        axes.set_title(f"Signal {number}", fontsize=9)
+    figure.supxlabel("Time in s. Earful in blue, the 5 % limits in orange", fontsize=10)
+    figure.supylabel("Loudness in sone", fontsize=10)
+    yield table(["Signal", "Sound", "Largest difference", "Within 5 %", "Within 10 %"], rows)
+    yield saved(figure, "loudness")
+
+
+def sharpness():
+    results, (figure, both) = list(keys.din_sharpness()), panels(1, 2, 3)
+    for kind, axes in zip(("narrowband", "broadband"), both, strict=True):
+        hz, low, high, ours = np.array(
+            [[r["frequency_hz"], r["lo"], r["hi"], s] for r, s in results if r["kind"] == kind], float
+        ).T
+        axes.fill_between(hz, low, high, color=ORANGE, alpha=0.4, linewidth=0, label="limits")
+        axes.semilogx(hz, ours, ".", color=BLUE, label="Earful")
+        axes.set(title=f"{kind.capitalize()} noise", xlabel="Frequency in Hz", ylabel="Sharpness in acum")
+        axes.legend(frameon=False)
+    passed = sum(float(row["lo"]) <= ours <= float(row["hi"]) for row, ours in results)
+    close = sum(abs(ours - float(row["acum"])) <= 0.05 for row, ours in results)
+    yield "## Sharpness: DIN 45692"
+    yield f"{passed} of {len(results)} sounds lie within 5 % or 0.05 acum. Some read the limit as 0.05 acum alone; {close} meet that."
+    yield saved(figure, "sharpness")
+
+
+def peers(count):
+    def against_plain(function, rendering, duration_s):
+        for seed in range(5000, 5000 + count):
+            sound = random_sound(seed, duration_s)
+            yield function(sound, 48000).values, rendering(OffsetFilter(48000).push(sound, last=True))
+
+    recordings = [keys.iso_signal(number) for number in keys.RECORDINGS]
+    comparisons = [
+        ("roughness", "MetaSona 0.2.2", "ISO recordings", (keys.metasona("roughness", r) for r in recordings)),
+        ("fluctuation", "SQAT", "recordings, tones and noise", map(keys.sqat_fluctuation, keys.SQAT_SIGNALS)),
+        ("tonality", "MetaSona 0.2.2", "ISO recordings", (keys.metasona("tonality", r) for r in recordings)),
+        ("roughness", "plain rendering", "random, 20 to 110 dB", against_plain(earful.roughness, plain.roughness, 0.5)),
+        (
+            "fluctuation",
+            "plain rendering",
+            "random, 20 to 110 dB",
+            against_plain(earful.fluctuation_strength, plain.fluctuation_strength, 2),
+        ),
+    ]
+    rows, (figure, grid) = [], panels(2, 3, 5.4)
+    for (metric, key, sounds, pairs), axes in zip(comparisons, grid, strict=False):
+        means = np.array([(ours.mean(), theirs.mean()) for ours, theirs in pairs])
+        shares = [keys.share_of_tolerance(metric, *pair) for pair in means]
+        relative, absolute = keys.TOLERANCE[metric]
+        rows.append(
+            [
+                metric,
+                key,
+                f"{len(means)} {sounds}",
+                f"{100 * relative:g} % or {absolute}",
+                f"{np.median(shares):.0%}",
+                f"{max(shares):.0%}",
+            ]
+        )
+        span = np.geomspace(1e-3, 1.3 * means.max())
+        allowed = np.maximum(relative * span, absolute)
+        axes.fill_between(span, -allowed, allowed, color=ORANGE, alpha=0.3, linewidth=0)
+        axes.semilogx(np.maximum(means[:, 1], 1e-3), means[:, 0] - means[:, 1], ".", color=BLUE)
+        axes.set(xlabel=f"Mean {metric} by {key.split()[0]}", ylabel="Earful less that")
+    grid[-1].set_visible(False)
+    yield "## Roughness, fluctuation strength and tonality"
+    yield "No standard covers these models, so the keys are other programs. This is agreement with peers, and no certificate. The plain renderings in `tests/plain.py` follow the equations at the full rate in double precision."
+    yield table(["Mean of", "Key", "Sounds", "Tolerance", "Median share of it used", "Largest"], rows)
+    yield saved(figure, "peers")
+
+
+if __name__ == "__main__":
+    parts = [
+        "# Validation",
+        "`scripts/validate` writes this page from the answer keys in `EARFUL_DATA`. The tests assert the same limits.",
+        "The signals and targets are those of ISO 532-1:2017 and DIN 45692:2009, as distributed by MoSQITo "
+        "(Green Forge Coop) and SQAT (Felix Greco, Merino-Martínez, Osses and Lotinga). They were not checked "
+        "against the printed standards.",
+        *loudness(),
+        *sharpness(),
+        *peers(int(sys.argv[1]) if len(sys.argv) > 1 else 270),
+    ]
+    (DOCS / "validation.md").write_text("\n\n".join(parts) + "\n", "utf-8")
