@@ -63,6 +63,12 @@ def test_shuffled_ratings_score_no_better_than_the_mean():
     )
 
 
+def test_the_choice_goes_to_the_candidate_that_predicts_best():
+    sounds, means = panels.panel(0, interaural=0.2)
+    model = RatingModel(["bayesian-monaural", "bayesian"]).fit(sounds[:22], means[:22])
+    assert (model.name, model.expected.rmse) == ("bayesian", model.scores["bayesian"].rmse)
+
+
 def test_the_binaural_model_wins_where_ratings_depend_on_the_two_ears():
     (model, binaural, _), (_, monaural, _) = (
         panels.on_unseen(name, 0, interaural=0.2) for name in ("bayesian", "bayesian-monaural")

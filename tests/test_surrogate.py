@@ -218,7 +218,7 @@ def test_the_engine_is_within_5_percent_of_the_exact_rows(shared, folder):
 @pytest.mark.parametrize("sizes", [(1 << 30,), (4410,), (100_000, 7)])
 def test_seconds_with_much_treble_are_computed_exactly_and_say_so(sizes):
     street, hiss = noise(65, 5, 44100, slope_db=-4), noise(75, 2, 44100, low_hz=9000)
-    left = np.concatenate([street, hiss, street, np.zeros(4 * 44100), street[:5000]])
+    left = np.concatenate([street, hiss, street, np.zeros(4 * 44100), street[:9]])
     pressure = np.column_stack([left, np.resize(street, len(left))])
     ours, truth = (analysed(pressure, 44100, sizes, every=1, engine=e) for e in (earful.surrogate.engine(), None))
     assert [row["engine"] for row in ours[::2]][2:9:2] == ["surrogate", "surrogate", "exact", "surrogate"]

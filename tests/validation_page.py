@@ -33,7 +33,10 @@ def loudness():
     yield "## Loudness: ISO 532-1, Annex B"
     yield "Stationary values must lie within 5 % or 0.1 sone, and so must every point of the pattern."
     yield table(["Signal", "Sound", "Standard, sone", "Earful", "Pattern within limits"], rows)
-    yield "Of a time-varying trace, 99 % must lie within 5 % or 0.1 sone, and all within twice that. Signals 6 to 13 also have a specific trace; the table gives the worse."
+    yield (
+        "Of a time-varying trace, 99 % must lie within 5 % or 0.1 sone, and all within twice that. Signals 6 to "
+        "13 also have a specific trace; the table gives the worse."
+    )
     rows, (figure, grid) = [], panels(5, 4, 8)
     for number, axes in zip(range(6, 26), grid, strict=True):
         row, traces = keys.iso_time_varying(number)
@@ -64,7 +67,7 @@ def sharpness():
     passed = sum(float(row["lo"]) <= ours <= float(row["hi"]) for row, ours in results)
     close = sum(abs(ours - float(row["acum"])) <= 0.05 for row, ours in results)
     yield "## Sharpness: DIN 45692"
-    yield f"{passed} of {len(results)} sounds lie within 5 % or 0.05 acum. Some read the limit as 0.05 acum alone; {close} meet that."
+    yield f"{passed} of {len(results)} sounds lie within 5 % or 0.05 acum. {close} are within 0.05 acum."
     yield saved(figure, "sharpness")
 
 
@@ -109,7 +112,8 @@ def peers(count):
         axes.set(xlabel=f"Mean {metric} by {key.split()[0]}", ylabel="Earful less that")
     grid[-1].set_visible(False)
     yield "## Roughness, fluctuation strength and tonality"
-    yield "No standard covers these models, so the keys are other programs. This is agreement with peers, and no certificate. The plain renderings in `tests/plain.py` follow the equations at the full rate in double precision."
+    yield "No standard covers these models, so the keys are other programs. This is agreement with peers."
+    yield "The plain renderings in `tests/plain.py` follow the equations at the full rate."
     yield table(["Mean of", "Key", "Sounds", "Tolerance", "Median share of it used", "Largest"], rows)
     yield saved(figure, "peers")
 

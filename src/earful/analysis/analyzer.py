@@ -73,10 +73,10 @@ class Summarizer:
                 for observer in self._observers:
                     observer.observe(channel, series)
         if last:
-            if self._origin_s + self.heard_s < self._window.begin_s + 0.001:
-                raise SignalError(f"The signal lasts {self.heard_s:.6g} s, so skip leaves nothing of it.")
             for summaries, intervals in zip(closed, self._intervals, strict=True):
                 summaries += intervals.finish(self._origin_s + self.heard_s)
+            if not self._intervals[0].closed:
+                raise SignalError(f"The signal lasts {self.heard_s:.6g} s, so skip leaves nothing of it.")
         return list(zip(*closed, strict=True))
 
 

@@ -56,13 +56,13 @@ class Intervals:
     def __init__(self, window: Window, filled: Collection[str]) -> None:
         self._window, self._filled = window, filled
         self._open: dict[int, Summary] = {}
-        self._closed = 0
+        self.closed = 0
         self._reached: dict[str, int] = {}  # For each series, the first interval that may yet get frames.
         self._latest: dict[str, Frames] = {}
 
     @property
     def next_end_s(self) -> float:
-        return self._window.edge_s(self._closed + 1)
+        return self._window.edge_s(self.closed + 1)
 
     def push(self, series: Mapping[str, Frames]) -> list[Summary]:
         """The intervals that these frames complete."""
@@ -112,6 +112,6 @@ class Intervals:
         return self._open[index]
 
     def _close(self, count: int) -> list[Summary]:
-        summaries = [self._open.pop(index) for index in range(self._closed, count)]
-        self._closed += len(summaries)
+        summaries = [self._open.pop(index) for index in range(self.closed, count)]
+        self.closed += len(summaries)
         return summaries

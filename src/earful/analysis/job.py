@@ -1,7 +1,7 @@
 """The analysis of one file, in one go or in parts that can run anywhere."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -100,7 +100,7 @@ class Job:
                 for track in found.tracks:
                     part = Part(track, self._window(track))
                     observers = self._series_writers(part, len(found.tracks) > 1, resources)
-                    result = self._measure(
+                    result = self.measure(
                         audio, part, sink.add_rows, observers, lambda s: progress(s / len(found.tracks))
                     )
                     self.conclude(track, [result], sink)
@@ -130,7 +130,7 @@ class Job:
     def run_part(self, part: Part) -> PartResult:
         rows: list[Row] = []
         with open_file(self.path) as audio:
-            result = self._measure(audio, part, rows.extend, [], lambda share: None)
+            result = self.measure(audio, part, rows.extend)
         return replace(result, rows=rows)
 
     def conclude(self, track: Track, results: Iterable[PartResult], sink: Sink) -> None:
@@ -196,14 +196,16 @@ class Job:
             request = replace(request, name=f"{request.name}.from-channel-{numbers[0]}")
         return [SeriesWriter(request, self.settings.quantities, numbers, part.window, resources)]
 
-    def _measure(
+    def measure(
         self,
         audio: AudioFile,
         part: Part,
         add_rows: Callable[[list[Row]], None],
-        observers: list[Observer],
-        progress: Progress,
+        observers: Sequence[Observer] = (),
+        progress: Progress = lambda share: None,
+        block_s: float = math.inf,
     ) -> PartResult:
+        """Hands on the rows of each interval as it ends."""
         track, rate, result = _heard(part, self._window(part.track)), part.track.sample_rate, PartResult()
         if self.overview:
             span = self._window(part.track).begin_s, part.track.end / rate
@@ -211,7 +213,7 @@ class Job:
             observers = [*observers, result.overview]
         running = summarizer(rate, self.settings, track.clipping_pa, part.window, track.start / rate, observers)
         known = audio.truncation  # The reader runs ahead; what it finds at the end belongs to the last rows.
-        with closing(read_ahead(track.blocks(audio, running.pipeline.chunk))) as blocks:
+        with closing(read_ahead(track.blocks(audio, round(min(running.pipeline.chunk, block_s * rate))))) as blocks:
             for block, last in blocks:
                 for summaries in running.push(block, last):
                     if self.settings.every is None:

@@ -1,6 +1,7 @@
 """Writes rows as CSV, JSON, Parquet or xlsx, as they come and atomically."""
 
 import csv
+import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -60,9 +61,15 @@ def _writer(path: Path) -> Callable[[Path, Sequence[str], Iterator[Row]], None]:
 
 def _csv(path: Path, columns: Sequence[str], rows: Iterator[Row]) -> None:
     with path.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream)
-        writer.writerow(columns)
-        writer.writerows([_inert(row[name]) for name in columns] for row in rows)
+        stream.writelines(csv_lines(columns, rows))
+
+
+def csv_lines(columns: Sequence[str], rows: Iterable[Row]) -> Iterator[str]:
+    """The text in pieces of many lines."""
+    cells = chain([columns], ([_inert(row[name]) for name in columns] for row in rows))
+    while group := list(islice(cells, 256)):
+        csv.writer(text := io.StringIO()).writerows(group)
+        yield text.getvalue()
 
 
 def _inert(value: Any) -> Any:

@@ -138,6 +138,14 @@ class Calibrations:
             _log.warning("%s: %d of its calibrations match no recording: %s.", self._table, len(unused), listed)
         return [Calibration(None, tuple(matched.get(file, ())), self._default(file)) for file in files]
 
+    def for_live_input(self, channels: int) -> tuple[float, ...]:
+        scale = self._option or self._default(Path("live"))
+        if not isinstance(scale, Scale):
+            raise CalibrationError(scale or f"The input has no calibration. --calibrate measures one. {_WAYS}")
+        if scale.leq_db is not None:
+            raise CalibrationError("leq is the level of one file. Live input needs another calibration.")
+        return tuple(scale.factor(number, channels) for number in range(1, channels + 1))
+
     @cached_property
     def _listed_recordings(self) -> set[str]:
         return {recording for entry in self._entries for recording in entry.scale.recordings}

@@ -1,6 +1,6 @@
 """Finds a calibrator's tone in a recording, among silence and handling noise, and measures it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from earful.audio.channels import choose_channels, group_channels
 from earful.audio.checks import valid_block
 from earful.audio.formats import open_file
-from earful.audio.formats.base import AudioFile, Channel
+from earful.audio.formats.base import Channel
 from earful.errors import CalibrationError
 from earful.kernels import Array
 
@@ -39,16 +39,29 @@ def tone_rms(path: Path) -> tuple[int, dict[int, float | str]]:
         tones = {
             channel.number: list(_steady_tones(frames))
             for group in group_channels(choose_channels(audio, ())[0])
-            for channel, frames in zip(group, _frames(audio, group), strict=True)
+            for channel, frames in zip(group, _frames(audio.blocks(group, 0, None, 1 << 16), group), strict=True)
         }
         count = len(audio.channels)
+    return count, _verdicts(tones)
+
+
+def heard_rms(blocks: Sequence[Array], sample_rate: int) -> dict[int, float | str]:
+    """The same for blocks of sample values from a microphone."""
+    channels = [
+        Channel(n + 1, sample_rate, 0, clipping=(32767 / 32768, np.inf))
+        for n in range(blocks[0].shape[1] if blocks else 1)
+    ]
+    return _verdicts({n: list(_steady_tones(frames)) for n, frames in enumerate(_frames(blocks, channels), 1)})
+
+
+def _verdicts(tones: dict[int, list[_Tone]]) -> dict[int, float | str]:
     found = {number: _verdict(number, tones) for number in tones}
     if all(isinstance(verdict, str) for verdict in found.values()):
         raise CalibrationError(f"This is no usable calibrator recording: {next(iter(found.values()))}.")
-    return count, found
+    return found
 
 
-def _frames(audio: AudioFile, channels: list[Channel]) -> Array:
+def _frames(blocks: Iterable[Array], channels: list[Channel]) -> Array:
     """(channels, frames, 4): the strongest tone's power and bin, whether it is pure, and whether it clips."""
     length = round(_FRAME_S * channels[0].sample_rate)
     window = np.hanning(length)
@@ -56,10 +69,10 @@ def _frames(audio: AudioFile, channels: list[Channel]) -> Array:
     lowest, rumble = round(_LOWEST_TONE_HZ * _FRAME_S), round(_RUMBLE_HZ * _FRAME_S)
     low, high = np.array([channel.clipping or (np.inf, np.inf) for channel in channels]).T[:, :, None, None]
     results, held = [np.empty((len(channels), 0, 4))], np.empty((0, len(channels)))
-    for block in audio.blocks(channels, 0, None, 10 * length):
+    for block in blocks:
         samples = np.concatenate([held, block])
         whole = len(samples) // length * length
-        frames, held = samples[:whole].T.reshape(len(channels), -1, length), samples[whole:]
+        frames, held = samples[:whole].T.reshape(len(channels), whole // length, length), samples[whole:]
         if not np.isfinite(frames).all():
             valid_block(samples)
         power = abs(np.fft.rfft(frames * window)) ** 2

@@ -1,7 +1,7 @@
 """The ways in which a user states how sample values become pascals."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from os import PathLike
@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from earful.audio.calibrator import tone_rms
+from earful.audio.calibrator import heard_rms, tone_rms
 from earful.audio.checks import REFERENCE_PA
 from earful.errors import CalibrationError, naming
+from earful.kernels import Array
 
 CALIBRATOR_DB = 94.0
 _HIGHEST_DB = 200.0
@@ -78,12 +79,25 @@ def stated_scale(
     if leq is not None:
         return Scale(f"leq {leq}", leq_db=_numbers("leq", leq, -_HIGHEST_DB, _HIGHEST_DB)[0])
     if calibrator is not None:
-        level_db = _numbers("calibrator-db", CALIBRATOR_DB if calibrator_db is None else calibrator_db, 0, _HIGHEST_DB)
         names: list[Any] = list(calibrator) if isinstance(calibrator, list | tuple) else [calibrator]
         if not names or not all(isinstance(name, str | PathLike) for name in names):
             raise CalibrationError(f"calibrator must name a recording, or one per channel, not {calibrator!r}.")
-        return _calibrator_scale([folder / name for name in names], level_db[0])
+        return _calibrator_scale([folder / name for name in names], _calibrator_level(calibrator_db))
     return None
+
+
+def heard_scale(blocks: Sequence[Array], sample_rate: int, level_db: float | None) -> list[float]:
+    """Each channel's factor, from a calibrator that a microphone has just heard."""
+    scale = Scale("the calibrator", _factors(heard_rms(blocks, sample_rate).values(), _calibrator_level(level_db)))
+    return [scale.factor(number, len(scale.factors)) for number in range(1, len(scale.factors) + 1)]
+
+
+def _calibrator_level(level_db: float | None) -> float:
+    return _numbers("calibrator-db", CALIBRATOR_DB if level_db is None else level_db, 0, _HIGHEST_DB)[0]
+
+
+def _factors(tones: Iterable[float | str], level_db: float) -> tuple[float | str, ...]:
+    return tuple(tone if isinstance(tone, str) else REFERENCE_PA * _gain(level_db) / tone for tone in tones)
 
 
 def _gain(level_db: float) -> float:
@@ -108,7 +122,7 @@ def _calibrator_scale(paths: list[Path], level_db: float) -> Scale:
             count, found = tone_rms(path)
         numbers = range(1, count + 1) if len(paths) == 1 else [place if count > 1 else 1]
         tones += [found.get(number, "it has no such sound channel") for number in numbers]
-    factors = tuple(tone if isinstance(tone, str) else REFERENCE_PA * _gain(level_db) / tone for tone in tones)
+    factors = _factors(tones, level_db)
     if all(isinstance(factor, str) for factor in factors):
         raise CalibrationError(f"{paths[0]}: channel 1 has no tone. Give the calibrators in the order of the channels.")
     source = f"calibrator {' '.join(path.name for path in paths)} at {level_db:g} dB"

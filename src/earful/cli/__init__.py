@@ -1,5 +1,6 @@
 """The `earful` command. A command imports what it needs when it runs, so that help is quick."""
 
+import io
 import logging
 import os
 import sys
@@ -9,8 +10,10 @@ import typer
 
 from earful.cli import jury, surrogate
 from earful.cli.analyze import analyze
+from earful.cli.collect import collect
 from earful.cli.demo import demo
 from earful.cli.learn import learn, rate
+from earful.cli.monitor import monitor
 from earful.errors import EarfulError
 from earful.version import __version__
 
@@ -26,6 +29,8 @@ app.command()(demo)
 app.add_typer(jury.app, name="jury")
 app.command()(learn)
 app.command()(rate)
+app.command()(monitor)
+app.command()(collect)
 app.add_typer(surrogate.app, name="surrogate")
 
 
@@ -55,6 +60,8 @@ def main() -> None:
     """Exits with 0 if all went well, 1 if some file failed, 2 if the command could not run, and 130 if interrupted."""
     # Earful runs its own threads and has no work for those of BLAS, which spin for a while after they start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     log = logging.getLogger("earful")
     log.setLevel(logging.INFO)
     log.addHandler(_ToTerminal())

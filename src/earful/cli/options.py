@@ -30,6 +30,13 @@ Port = Annotated[int, Option("--port", min=0, max=65535, metavar="P", help="The 
 Host = Annotated[
     str, Option("--host", metavar="ADDRESS", help="Where to listen; 0.0.0.0 opens the page to the network.")
 ]
+Mqtt = Annotated[str | None, Option("--mqtt", metavar="URL", help="The broker: mqtt://HOST:PORT, or mqtts:// for TLS.")]
+MqttCa = Annotated[
+    Path | None, Option("--mqtt-ca", metavar="FILE", help="The authority that signed the broker's certificate.")
+]
+MqttCredentials = Annotated[
+    Path | None, Option("--mqtt-credentials", metavar="FILE", help="A file with USER:PASSWORD.")
+]
 Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="The seed of all random draws.")]
 PaPerUnit = Annotated[
     list[float] | None,

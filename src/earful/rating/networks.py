@@ -20,10 +20,11 @@ class EarNetwork(nn.Module):
 
     def __init__(self, inputs: Tensor) -> None:
         super().__init__()
-        # One shift and scale for the whole training set, so that differences in level survive.
+        # A shift per coefficient and one scale, both from the whole training set, so that differences in level
+        # survive and the noise of the high coefficients is not blown up.
         over = (0, 1, 2)
         self.register_buffer("shift", inputs.mean(dim=over))
-        self.register_buffer("scale", 1 / (inputs.std(dim=over) + 1e-6))
+        self.register_buffer("scale", 1 / ((inputs - self.shift).std() + 1e-9))
         self.branches = nn.ModuleList(_branch(inputs[:1, :1]) for _ in range(inputs.shape[1]))
         self.classes = nn.Linear(50, 5)
 

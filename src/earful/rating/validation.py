@@ -124,11 +124,11 @@ class Validation:
         """
         if len(self._makers) <= 2:
             return next(iter(self._makers))
-        errors = dict.fromkeys(self._makers, -self._ratings[training])
+        errors = np.zeros((len(self._makers), len(training)))
         for held in grouped_folds(self._groups[training], self._ratings[training], _INNER_FOLDS):
-            for name, make in self._makers.items():
-                errors[name][held] += self._held_out(make, training[~held], training[held])[0]
-        return min(errors, key=lambda name: float(np.mean(errors[name] ** 2)))
+            for error, make in zip(errors, self._makers.values(), strict=True):
+                error[held] = self._held_out(make, training[~held], training[held])[0] - self._ratings[training[held]]
+        return list(self._makers)[int((errors**2).sum(axis=1).argmin())]
 
 
 def _stratified(classes: Array, seed: int) -> Iterator[tuple[Array, Array]]:

@@ -40,7 +40,7 @@ def _figure(result: Evaluation) -> Figure:
     figure, (labels, scatter, errors, times) = panels(2, 2, 6.4)
     within = result.exact <= PAPER_RANGE
     exact, predicted = result.exact[within], result.predicted[within]
-    labels.hist(exact, 40, (0, PAPER_RANGE), color=BLUE)
+    labels.hist(exact, 40, range=(0, PAPER_RANGE), color=BLUE)
     labels.set(xlabel="Exact annoyance", ylabel="Segments")
     wrong = abs(predicted - exact) > 0.1 * exact
     for chosen, colour, name in ((~wrong, BLUE, "within 10 %"), (wrong, ORANGE, "more than 10 % wrong")):

@@ -23,6 +23,7 @@ SHIPPED = Path(__file__).with_name("annoyance.onnx")
 _BATCH = 256
 # Loudness above 7 kHz, where recordings to learn from are scarce, may be this share of the whole.
 _TREBLE_BANDS, _MOST_TREBLE = frontend.CENTRE_HZ > 7000, 0.25
+_MOST_RUMBLE = 0.25  # The same below 45 Hz, where the front end cannot tell sound from infrasound.
 _LEVEL_MARGIN_DB = 5
 _SILENT_POWER = 1e-3  # −30 dB
 _POWER, _SPREAD = frontend.POWER, frontend.SPREAD
@@ -109,13 +110,14 @@ def _judge(
     output: Array,
     doubted: Array,
 ) -> None:
-    """Zeroes the parts of what is inaudible, and marks what lies outside the training. NumPy's calls would cost more."""
+    """Zeroes the parts of what is inaudible, and marks what lies outside the training. NumPy would cost more."""
     for n in range(len(features)):
         power = total = bright = 0.0
         for band, is_treble in enumerate(treble):
             loudness = features[n, _SPREAD, band]
             power, total, bright = power + features[n, _POWER, band], total + loudness, bright + is_treble * loudness
         trusted = least_power <= power <= most_power and bright <= _MOST_TREBLE * total and output[n, 4] <= most_doubt
+        trusted &= features[n, _SPREAD, 0] <= _MOST_RUMBLE * total
         doubted[n] = power > _SILENT_POWER and not trusted
         if total == 0:
             output[n, :4] = 0

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
+
 from earful.errors import EarfulError, FileError
 from earful.kernels import Array
 
@@ -63,6 +65,14 @@ def spans(length: int, start: int, stop: int | None, size: int) -> Iterator[tupl
     """The first sample and the length of each block."""
     stop = length if stop is None else min(stop, length)
     return ((first, min(size, stop - first)) for first in range(start, stop, size))
+
+
+def numbers(raw: Array, kind: str, order: str) -> Array:
+    """Bytes as numbers of a NumPy kind such as "i2" or "f4", or of "i3", which NumPy lacks."""
+    if kind != "i3":
+        return raw.view(order + kind).ravel()
+    padded = np.pad(raw.reshape(-1, 3), [(0, 0), (1, 0) if order == "<" else (0, 1)])
+    return np.asarray(padded.view(f"{order}i4").ravel() >> 8)
 
 
 def missing_samples(declared: float, present: float, sample_rate: float) -> str:

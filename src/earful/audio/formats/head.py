@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from earful.audio.formats.base import AudioFile, Channel, damage_in, missing_samples, spans
+from earful.audio.formats.base import AudioFile, Channel, damage_in, missing_samples, numbers, spans
 from earful.errors import FileError
 from earful.kernels import Array
 
@@ -71,13 +71,9 @@ class HeadFile(AudioFile):
             yield np.column_stack([self._decode(raw, slot)[into : into + count] for slot in slots])
 
     def _decode(self, scans: Array, slot: _Slot) -> Array:
-        raw = np.ascontiguousarray(scans[:, slot.start : slot.end]).reshape(-1, int(slot.type[1]))
-        if slot.type == "i3":
-            values = np.pad(raw, [(0, 0), (1, 0) if self._order == "<" else (0, 1)]).view(f"{self._order}i4") >> 8
-        else:
-            values = raw.view(self._order + slot.type)
+        values = numbers(np.ascontiguousarray(scans[:, slot.start : slot.end]), slot.type, self._order)
         with np.errstate(all="ignore"):  # Non-finite samples are refused later, with their place.
-            return np.asarray(values.ravel().astype(np.float64) * slot.factor + slot.offset)
+            return np.asarray(values.astype(np.float64) * slot.factor + slot.offset)
 
 
 def _read_header(stream: BinaryIO) -> tuple[int, dict[str, str], dict[int, dict[str, str]]]:

@@ -1,0 +1,162 @@
+"""`earful monitor`."""
+
+import hashlib
+import os
+import signal
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from earful.cli import options
+from earful.errors import EarfulError
+
+if TYPE_CHECKING:
+    from earful.network.broker import Broker
+    from earful.network.node import Deliver
+
+_CALIBRATING_BLOCKS = 24
+
+
+def monitor(
+    device: Annotated[
+        str | None, Option(metavar="NAME", help="The microphone, by name or number. By default the system's.")
+    ] = None,
+    file: Annotated[
+        Path | None,
+        Option("--file", metavar="FILE", help="Replay a recording; or - for raw samples on standard input."),
+    ] = None,
+    realtime: Annotated[bool, Option("--realtime", help="Replay at the speed of the sound.")] = False,
+    rate: Annotated[int, Option(metavar="HZ", help="The sample rate of live input.")] = 48000,
+    channels: Annotated[int, Option(min=1, max=64, metavar="N", help="The number of channels of live input.")] = 1,
+    format: Annotated[
+        str, Option(metavar="NAME", help="Of raw samples: S16_LE, S24_3LE, S32_LE or FLOAT_LE.")
+    ] = "S16_LE",
+    list_devices: Annotated[bool, Option("--list-devices", help="List the microphones.")] = False,
+    calibrate: Annotated[
+        bool, Option("--calibrate", help="Listen to a calibrator for 6 s, and print the calibration.")
+    ] = False,
+    pa_per_unit: options.PaPerUnit = None,
+    full_scale_peak_db: options.FullScalePeakDb = None,
+    calibrator: options.Calibrator = None,
+    calibrator_db: options.CalibratorDb = None,
+    leq: options.Leq = None,
+    engine: options.Engine = "exact",
+    as_json: Annotated[bool, Option("--json", help="Print JSON lines, also on a terminal.")] = False,
+    node: Annotated[str | None, Option(metavar="NAME", help="By default this machine's name.")] = None,
+    position: Annotated[tuple[float, float] | None, Option(metavar="LAT LON", help="In degrees.")] = None,
+    mqtt: options.Mqtt = None,
+    mqtt_ca: options.MqttCa = None,
+    mqtt_credentials: options.MqttCredentials = None,
+    spool: Annotated[
+        Path | None, Option(metavar="FILE", help="Where readings wait. By default under ~/.local/state/earful.")
+    ] = None,
+    spool_limit: Annotated[
+        int, Option(min=1, metavar="N", help="The readings that may wait, of about 1.4 kB each.")
+    ] = 250_000,
+    linger: Annotated[
+        float, Option(min=0, metavar="S", help="At the input's end, give up after this long without a delivery.")
+    ] = 120.0,
+) -> None:
+    """Annoyance every second from a microphone, a pipe or a file: on screen, as JSON lines, or over MQTT."""
+    os.environ.setdefault("EARFUL_THREADS", "1")  # A second of sound is too little work to share out.
+    from earful.analysis import batch
+    from earful.analysis.settings import Settings
+    from earful.audio import capture
+    from earful.audio.calibration import Calibrations
+    from earful.audio.checks import valid_choice, valid_rate
+    from earful.audio.recording import Selection
+    from earful.network import messages
+    from earful.network.broker import broker
+    from earful.network.node import Live, Node, replay
+
+    if list_devices:
+        print("\n".join(capture.input_devices()) or "There is no microphone.")
+        return
+    if (file and device) or (file and file.is_dir()):
+        raise EarfulError("Give one source: --device, or --file with one recording.")
+    rate, format = valid_rate(rate), valid_choice("format", format.upper(), capture.PCM_FORMATS)
+    stretches = (
+        iter([capture.pcm_blocks(sys.stdin.buffer, rate, channels, format)])
+        if file
+        else capture.microphone(device, rate, channels)
+    )
+    if calibrate:
+        _calibrate([block.samples for block in islice(next(stretches), _CALIBRATING_BLOCKS)], rate, calibrator_db)
+        return
+    stated = options.calibration(pa_per_unit, full_scale_peak_db, calibrator, calibrator_db, None, leq)
+    settings = Settings(every=1, engine=options.engine(engine))
+    this = Node(messages.valid_name(node or socket.gethostname()), position and messages.valid_position(*position))
+    if file and file != Path("-"):
+        (job,) = batch.plan([file], stated, Selection(), settings)
+    else:
+        job, live = None, Live(this, settings, rate, Calibrations(stated).for_live_input(channels))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with (
+        _publishing(broker(mqtt, mqtt_ca, mqtt_credentials), this.name, spool, spool_limit, linger)
+        if mqtt
+        else _showing(as_json) as (deliver, resume)
+    ):
+        if job:
+            replay(this, job, resume, realtime, deliver)
+        else:
+            live.listen(stretches, resume is not None, deliver)
+
+
+def _calibrate(blocks: list[Any], sample_rate: int, level_db: float | None) -> None:
+    from earful.audio.scale import heard_scale
+
+    factors = heard_scale(blocks, sample_rate, level_db)
+    print(f"pa_per_unit = [{', '.join(f'{factor:.5g}' for factor in factors)}]")
+
+
+@contextmanager
+def _showing(as_json: bool) -> Iterator[tuple["Deliver", Any]]:
+    from earful.network import messages
+    from earful.report.labels import number
+
+    def lines(readings: list[dict[str, Any]], resume: Any) -> None:
+        print(*map(messages.encode, readings), sep="\n", flush=True)
+
+    def view(readings: list[dict[str, Any]], resume: Any) -> None:
+        for r in readings:
+            parts = (
+                ("loudness_mean_sone", "sone"),
+                ("sharpness_mean_acum", "acum"),
+                ("roughness_mean_asper", "asper"),
+                ("fluctuation_mean_vacil", "vacil"),
+            )
+            values = "  ".join(f"{r[key]:5.2f} {unit}" for key, unit in parts)
+            bar = "█" * min(20, round(r["annoyance"] / 5))
+            print(
+                f"{r['time'][11:19]}Z ch {r['channel']}  {number(r['laeq_db'], 1):>5} dB(A)  {values}  annoyance "
+                f"{r['annoyance']:5.1f} {bar} {r['flags']}"
+            )
+
+    yield view if sys.stdout.isatty() and not as_json else lines, None
+
+
+@contextmanager
+def _publishing(
+    to: "Broker", node: str, path: Path | None, limit: int, linger_s: float
+) -> Iterator[tuple["Deliver", Any]]:
+    from earful.network.publisher import Publisher
+    from earful.network.spool import Spool
+
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    path = path or state / "earful" / f"spool-{hashlib.sha256(f'{node} {to}'.encode()).hexdigest()[:16]}.sqlite"
+    with ExitStack() as resources:
+        spool = resources.enter_context(closing(Spool(path, limit)))
+        publisher = resources.enter_context(closing(Publisher(to, node, spool)))
+        yield publisher.add, spool.state["resume"]
+        publisher.drain(linger_s)
+        if waiting := publisher.undelivered():
+            raise EarfulError(
+                f"{waiting:,} readings are not delivered, and wait in {path}. Run the same command again to send them."
+            )
+        spool.update(resume=None)
