@@ -94,12 +94,12 @@ def engine():
 
 def stages():
     row("Network", "Split", "Validation RMSE", "Test RMSE", header=True)
-    runs = [(f"paper's, {n} stages", "segments", f"--network paper --stages {n} --epochs 10") for n in (2, 3, 4, 5)]
+    runs = [(f"paper's, {n} stages", "segments", f"--network paper --stages {n} --epochs 6") for n in (2, 3, 4, 5)]
     for name, split, options in [
         *runs,
         (*runs[-1][:1], "recordings", runs[-1][2]),
-        ("Earful's", "segments", ""),
-        ("Earful's", "recordings", ""),
+        ("Earful's", "segments", "--epochs 30"),
+        ("Earful's", "recordings", "--epochs 30"),
     ]:
         model = trained("".join(filter(str.isalnum, name + split)), "paper-like", f"{options} --split {split}")
         scores = evaluate(model, [labels("paper-like")], "test", None).breakdown()["overall"]["up to 100"]

@@ -84,7 +84,19 @@ def test_nothing_is_lost_or_doubled_when_broker_collector_and_node_are_killed(re
     collector = stack.enter_context(services.collector(broker, database_url))
 
     def start(name, *options):
-        options = ["--file", recordings[name][0], "--pa-per-unit", 1, "--node", name, "--mqtt", broker.url, *options]
+        options = [
+            "--file",
+            recordings[name][0],
+            "--pa-per-unit",
+            1,
+            "--node",
+            name,
+            "--mqtt",
+            broker.url,
+            "--linger",
+            900,
+            *options,
+        ]
         return stack.enter_context(services.earful("monitor", *options))
 
     def latest(name):

@@ -61,7 +61,7 @@ def monitor(
     ] = 250_000,
     linger: Annotated[
         float, Option(min=0, metavar="S", help="At the input's end, give up after this long without a delivery.")
-    ] = 120.0,
+    ] = 300.0,
 ) -> None:
     """Annoyance every second from a microphone, a pipe or a file: on screen, as JSON lines, or over MQTT."""
     os.environ.setdefault("EARFUL_THREADS", "1")  # A second of sound is too little work to share out.

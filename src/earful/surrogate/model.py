@@ -23,7 +23,7 @@ SHIPPED = Path(__file__).with_name("annoyance.onnx")
 _BATCH = 256
 # Loudness above 7 kHz, where recordings to learn from are scarce, may be this share of the whole.
 _TREBLE_BANDS, _MOST_TREBLE = frontend.CENTRE_HZ > 7000, 0.25
-_MOST_RUMBLE = 0.25  # The same below 45 Hz, where the front end cannot tell sound from infrasound.
+_MOST_RUMBLE = 30  # The lowest band's power over the next one's. More may be infrasound, which leaks into the bands.
 _LEVEL_MARGIN_DB = 5
 _SILENT_POWER = 1e-3  # −30 dB
 _POWER, _SPREAD = frontend.POWER, frontend.SPREAD
@@ -117,7 +117,7 @@ def _judge(
             loudness = features[n, _SPREAD, band]
             power, total, bright = power + features[n, _POWER, band], total + loudness, bright + is_treble * loudness
         trusted = least_power <= power <= most_power and bright <= _MOST_TREBLE * total and output[n, 4] <= most_doubt
-        trusted &= features[n, _SPREAD, 0] <= _MOST_RUMBLE * total
+        trusted &= features[n, _POWER, 0] <= max(_MOST_RUMBLE * features[n, _POWER, 1], power / 20)
         doubted[n] = power > _SILENT_POWER and not trusted
         if total == 0:
             output[n, :4] = 0
