@@ -76,7 +76,7 @@ def check(ratings: Ratings, *, normality: bool = True) -> Panel:
     notes = list(ratings.notes)
     if not ratings.listeners and not ratings.paired:
         sounds = [_sound(a.sound, a.rating, a.sd, a.listeners, ratings.scale) for a in ratings.answers]
-        return _panel(ratings, "none: the table has no listeners", np.empty((0, 0)), [], sounds, notes)
+        return _panel(ratings, "none, since the table has no listeners", np.empty((0, 0)), [], sounds, notes)
     answers = _arranged(ratings)
     with np.errstate(invalid="ignore"):
         # (listeners, sounds): the mean of the repeats, or the share of its pairs that a sound won.

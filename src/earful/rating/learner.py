@@ -54,6 +54,7 @@ class Learner(ABC):
         return ratings, self.scale.classes(ratings)
 
     def explanation(self) -> list[str]:
+        """The equation, if there is one to read."""
         return []
 
     def _bounded(self, ratings: Array) -> Array:

@@ -72,6 +72,8 @@ class RatingModel:
 
     name: str
     learner: Learner
+    #: What drives the ratings, as a readable equation, whichever model was chosen.
+    regression: BayesianRegression
     scores: dict[str, Scores]
     #: The paper's optimistic protocol, if it was asked for.
     segment_scores: dict[str, Scores] | None = None
@@ -117,6 +119,10 @@ class RatingModel:
         self.segment_scores = validation.by_segment(self.seed) if by_segment else None
         self.learner = makers[self.name]()
         self.learner.fit([Item(sound) for sound in described], means)
+        self.regression = (
+            self.learner if isinstance(self.learner, BayesianRegression) else BayesianRegression(self.scale)
+        )
+        self.regression.fit([Item(sound) for sound in described], means)
         whole = np.array([sound.whole for sound in described])
         self.description = {
             "model": self.name,

@@ -156,7 +156,7 @@ def _linearised(terms: Array, place: Array, around: Array, variances: Array) -> 
     slope = expit(around) * expit(-around)
     typical = np.sqrt(np.mean(slope**2))
     weights, target = slope / typical, around + (place - expit(around)) / slope
-    centre, level = np.average(terms, 0, weights**2), np.average(target, 0, weights**2)
+    centre, level = weights**2 @ terms / len(place), weights**2 @ target / len(place)
     x, y, deviations = (terms - centre) * weights[:, None], (target - level) * weights, np.sqrt(variances)
     precision = deviations[:, :, None] * (x.T @ x) * deviations[:, None, :] + np.eye(terms.shape[1])
     means = deviations * np.linalg.solve(precision, (deviations * (x.T @ y))[:, :, None])[:, :, 0]

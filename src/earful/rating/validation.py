@@ -1,7 +1,11 @@
 """Cross-validation of the candidates, and of the choice among them."""
 
+import multiprocessing
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +13,7 @@ from earful.jury.ratings import Scale
 from earful.kernels import Array
 from earful.rating.features import Sound
 from earful.rating.learner import Item, Learner
+from earful.threads import thread_count
 
 BASELINE = "level"
 #: The name under which the whole procedure, with the choice made inside each fold, is scored.
@@ -73,19 +78,17 @@ class Validation:
     ) -> None:
         self._makers, self._ratings, self._groups, self._scale, self._advance = makers, ratings, groups, scale, advance
         self._items = [Item(sound) for sound in sounds]
-        quick, count = all(make().quick for make in makers.values()), len(set(groups))
-        self.folds = min(count, (count if count <= _MOST_SINGLE_FOLDS else 10) if quick else _SLOW_FOLDS)
+        self._quick, count = all(make().quick for make in makers.values()), len(set(groups))
+        self.folds = min(count, (count if count <= _MOST_SINGLE_FOLDS else 10) if self._quick else _SLOW_FOLDS)
 
     def by_recording(self) -> tuple[dict[str, Scores], str]:
         """The scores of each candidate, of the mean and of the procedure; and the candidate that it chooses."""
         everything = np.arange(len(self._ratings))
         results = {name: np.zeros((2, len(everything))) for name in [*self._makers, "mean", PROCEDURE]}
-        for done, held in enumerate(grouped_folds(self._groups, self._ratings, self.folds), 1):
-            for name, make in self._makers.items():
-                results[name][:, held] = self._held_out(make, everything[~held], everything[held])
-            mean = self._ratings[~held].mean()
-            results["mean"][:, held] = [[mean], [self._scale.classes(mean)]]
-            results[PROCEDURE][:, held] = results[self._choice(everything[~held])][:, held]
+        folds = grouped_folds(self._groups, self._ratings, self.folds)
+        for done, (held, predictions) in enumerate(zip(folds, self._each_fold(folds), strict=True), 1):
+            for name, predicted in predictions.items():
+                results[name][:, held] = predicted
             self._advance(done, self.folds)
         classes = self._scale.classes(self._ratings)
         scores = {
@@ -112,6 +115,27 @@ class Validation:
             for name, r in joined.items()
         }
 
+    def _each_fold(self, folds: list[Array]) -> Iterator[dict[str, Any]]:
+        """The nested fits are mostly Python, so they need processes; forked ones start at once with all loaded."""
+        if not (self._quick and len(self._makers) > 2 and thread_count() > 1 and sys.platform == "linux"):
+            yield from map(self.fold, folds)
+            return
+        with ProcessPoolExecutor(
+            min(thread_count(), len(folds)), multiprocessing.get_context("fork"), _inherited.append, (self,)
+        ) as pool:
+            yield from pool.map(_inherited_fold, folds)
+
+    def fold(self, held: Array) -> dict[str, Any]:
+        training, testing = np.flatnonzero(~held), np.flatnonzero(held)
+        predictions: dict[str, Any] = {
+            name: self._held_out(make, training, testing) for name, make in self._makers.items()
+        }
+        mean = self._ratings[training].mean()
+        return predictions | {
+            "mean": [[mean], [self._scale.classes(mean)]],
+            PROCEDURE: predictions[self._choice(training)],
+        }
+
     def _held_out(self, make: Callable[[], Learner], training: Array, testing: Array) -> tuple[Array, Array]:
         learner = make()
         learner.fit([self._items[i] for i in training], self._ratings[training])
@@ -129,6 +153,13 @@ class Validation:
             for error, make in zip(errors, self._makers.values(), strict=True):
                 error[held] = self._held_out(make, training[~held], training[held])[0] - self._ratings[training[held]]
         return list(self._makers)[int((errors**2).sum(axis=1).argmin())]
+
+
+_inherited: list[Validation] = []
+
+
+def _inherited_fold(held: Array) -> dict[str, Any]:
+    return _inherited[0].fold(held)
 
 
 def _stratified(classes: Array, seed: int) -> Iterator[tuple[Array, Array]]:

@@ -10,7 +10,6 @@ from earful.jury.ratings import ICBEN
 from earful.rating.features import Sound
 from earful.rating.mfcc import CORNERS_HZ, mel_levels
 from earful.rating.model import RatingModel
-from earful.rating.regressions import BayesianRegression
 from earful.rating.validation import BASELINE, PROCEDURE, Scores
 from earful.report.document import Document
 from earful.report.labels import printable, shortened
@@ -50,16 +49,18 @@ def learning_document(model: RatingModel, panel: Panel, sounds: Mapping[str, Sou
         )
         _comparison(document, model.segment_scores)
         _confusion(document, model.segment_scores[model.name])
-    if lines := model.learner.explanation():
-        document.heading("What drives the ratings")
-        for line in lines:
+    document.heading("What drives the ratings")
+    if model.regression is not model.learner:
+        for line in model.learner.explanation():
             document.text(line)
-    if isinstance(model.learner, BayesianRegression):
-        rows = [
-            [name, f"{effect:+.3f}", "always" if chance > 1 - 1e-9 else f"{100 * chance:.0f} %"]
-            for name, _, chance, effect in model.learner.drivers()
-        ]
-        document.table(["Feature", "Points per deviation", "Included"], rows)
+        document.text(f"The model is {model.name}. For a ranking, this is what the Bayesian regression finds.")
+    for line in model.regression.explanation():
+        document.text(line)
+    rows = [
+        [name, f"{effect:+.3f}", "always" if chance > 1 - 1e-9 else f"{100 * chance:.0f} %"]
+        for name, _, chance, effect in model.regression.drivers()
+    ]
+    document.table(["Feature", "Points per deviation", "Included"], rows)
     if history := model.learner.state.get("history"):
         document.heading("Training", brief=False)
         document.figure(lambda: _curves(history), "Loss and accuracy on the training set by epoch")

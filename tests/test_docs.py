@@ -1,0 +1,36 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sounds import random_sound
+
+from earful.analysis.job import table_columns
+from earful.analysis.rows import FLAGS
+from earful.analysis.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+def test_the_python_examples_run(wav, page, capsys):
+    wav("cab.wav", np.column_stack([random_sound(seed, 3, 65) for seed in (0, 7)]))
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)), {})
+    assert re.search(r"\d\.\d", capsys.readouterr().out)
+
+
+def test_links_lead_to_files_and_headings():
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_flags_and_default_columns_are_documented():
+    text = (ROOT / "docs/analyze.md").read_text("utf-8")
+    columns = [name for name in table_columns(Settings()) if not re.match(r"pair_|l[zc][fs]max", name)]
+    assert [name for name in [*FLAGS, *columns] if f"`{name}`" not in text] == []

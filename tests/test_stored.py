@@ -1,0 +1,43 @@
+"""What users stored must open in every later release. Add a file to stored/ for each new format; change none."""
+
+import json
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import earful
+from earful.audio.signals import noise
+from earful.jury.store import Store
+from earful.jury.study import read_study
+from earful.network.database import MINUTE, Database
+from earful.network.spool import Spool
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path):
+    shutil.copytree(Path(__file__).with_name("stored"), tmp_path, dirs_exist_ok=True)
+
+
+def test_a_study_of_format_1_keeps_its_answers():
+    Store(path := Path("study-1.toml")).open_for(read_study(path))
+    assert [(a.sound, a.rating) for a in earful.jury.read_ratings(path).answers] == [
+        ("sound-2.wav", 4),
+        ("sound-1.wav", 2),
+    ]
+
+
+@pytest.mark.parametrize(("name", "rating"), [("bayesian-1.json", 2.927), ("shallow-1.json", 3.001)])
+def test_a_rating_model_of_format_1_rates_as_it_did(name, rating):
+    sound = np.column_stack([noise(65, seed=ear) for ear in (0, 1)])
+    assert earful.rating.load(name).predict([(sound, 48000)]).rating == pytest.approx([rating], abs=0.01)
+
+
+def test_a_spool_and_a_collector_database_of_format_1_keep_their_reading():
+    with closing(Spool(Path("spool-1.sqlite"), 9)) as spool:
+        ((sequence, payload),) = spool.after(0, 9)
+    database = Database("collector-1.sqlite")
+    assert (sequence, list(database.readings())) == (1, [json.loads(payload)])
+    assert database.means("n", MINUTE, 0, 2**33) == [(1798761600, 12.5, 60)]
