@@ -127,6 +127,6 @@ if __name__ == "__main__":
         "against the printed standards.",
         *loudness(),
         *sharpness(),
-        *peers(int(sys.argv[1]) if len(sys.argv) > 1 else 270),
+        *peers(int(sys.argv[1]) if len(sys.argv) > 1 else 180),
     ]
     (DOCS / "validation.md").write_text("\n\n".join(parts) + "\n", "utf-8")
