@@ -67,7 +67,7 @@ def panels():
         ("strongly interaural", "bayesian", {"interaural": 0.2}),
         ("strongly interaural", "bayesian-monaural", {"interaural": 0.2}),
     ]:
-        results = [on_unseen(names, seed, **options) for seed in range(100, 112)]
+        results = [on_unseen(names, seed, **options) for seed in range(100, 148 if isinstance(names, str) else 124)]
         means = np.mean(
             [(rmse, m.expected.rmse, m.scores["mean"].rmse, covered) for m, rmse, covered in results], axis=0
         )

@@ -56,7 +56,7 @@ def accuracy():
         "Fell back",
         header=True,
     )
-    for corpus in ("esc50-plain", "us8k"):
+    for corpus in ("esc50-plain", "us8k", "esc50"):
         for name, model in (("Earful's", earful.surrogate.load()), ("paper's", baseline())):
             for span, scores in evaluate(model, [labels(corpus)], "test", None).breakdown()["overall"].items():
                 count, rmse, *shares = scores.values()
