@@ -1,7 +1,7 @@
 """A node's cost, the collector's rate and the dashboard's response: network.py [PART...]
 
-The parts are node (25 minutes; HOURS in the environment shortens it), collector and dashboard. They need Mosquitto
-and PostgreSQL, which scripts/test installs.
+The parts are node (25 minutes; HOURS in the environment shortens it), collector, backlog and dashboard. They need
+Mosquitto and PostgreSQL, which scripts/test installs.
 """
 
 import json
@@ -16,6 +16,7 @@ from pathlib import Path
 import common
 import httpx
 import psutil
+from paho.mqtt import publish
 
 import earful
 from earful.audio.signals import noise
@@ -68,22 +69,38 @@ def collector(folder):
                     for n in range(4)
                 ]
                 time.sleep(8)
-                with services.collector(broker, url) as running:
-                    began, cpu = time.monotonic(), psutil.Process(running.process.pid).cpu_times
-                    database = Database(url)
-                    services.until(lambda d=database: any(entry["latest"] for entry in d.nodes()["nodes"]))
-                    began, used = time.monotonic(), sum(cpu()[:2])
-                    services.until(
-                        lambda d=database: (
-                            sum(e["latest"]["sequence"] for e in d.nodes()["nodes"] if e["latest"]) == 60_000
-                        )
-                    )
-                    seconds, used = time.monotonic() - began, sum(cpu()[:2]) - used
-                    assert [entry.process.wait() for entry in nodes] == [0] * 4
-            print(
-                f"Collector, {name}: {60_000 / seconds:,.0f} readings a second; {60_000 / used:,.0f} per second "
-                "of its own processor time."
-            )
+                rate = stored_per_second(broker, url)
+                assert [entry.process.wait() for entry in nodes] == [0] * 4
+            print(f"Collector and four nodes, {name}: {rate:,.0f} readings a second.")
+
+
+def backlog(folder):
+    """The broker already holds 60,000 readings of 100 nodes, so no node takes processor time from the collector."""
+    port, reading = services.free_port(), template() | {"spool": "a"}
+    (config := folder / "broker.conf").write_text(
+        f"listener {port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 0\n"
+    )
+    with services.postgresql() as postgresql:
+        for name, url in (("SQLite", f"sqlite:///{folder}/db"), ("PostgreSQL", postgresql)):
+            with services.Process(services.MOSQUITTO, "-c", config, port=port, stderr=subprocess.DEVNULL) as broker:
+                broker.url = f"mqtt://127.0.0.1:{port}"
+                with services.collector(broker, url):  # It leaves a session, for which the broker then queues.
+                    time.sleep(1)
+                readings = [reading | {"node": f"n{n % 100}", "sequence": n // 100 + 1} for n in range(60_000)]
+                sent = [(messages.topic(r["node"], messages.READINGS), messages.encode(r), 1) for r in readings]
+                publish.multiple(sent, "127.0.0.1", port)
+                print(f"Collector alone, {name}: {stored_per_second(broker, url):,.0f} readings a second.")
+
+
+def stored_per_second(broker, url):
+    def stored():
+        return sum(entry["latest"]["sequence"] for entry in database.nodes()["nodes"] if entry["latest"])
+
+    with services.collector(broker, url):
+        database = Database(url)
+        first, began = services.until(stored), time.monotonic()
+        services.until(lambda: stored() == 60_000)
+        return (60_000 - first) / (time.monotonic() - began)
 
 
 def dashboard(folder):
@@ -121,6 +138,6 @@ def dashboard(folder):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["node", "collector", "dashboard"]:
+    for part in sys.argv[1:] or ["node", "collector", "backlog", "dashboard"]:
         with tempfile.TemporaryDirectory() as temporary:
             globals()[part](Path(temporary))

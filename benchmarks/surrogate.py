@@ -107,7 +107,7 @@ def stages():
 
 
 def speed():
-    segments = [example.pressure for example in read_examples([labels("us8k")], ["test"])][::10]
+    segments = [example.pressure for example in read_examples([labels("us8k")], ["test"])]
     ours = earful.surrogate.load()
     metrics = [earful.loudness, earful.sharpness, earful.roughness, earful.fluctuation_strength, earful.annoyance]
     work = {f.__name__: partial(f, sample_rate=16000, specific=False) for f in metrics}
@@ -116,13 +116,16 @@ def speed():
         "Earful's network": partial(ours.predict, fall_back=False),
         "the same, with its fallback": ours.predict,
     }
-    row("One segment", "ms", header=True)
-    for name, function in work.items():
+    for function in work.values():
         function(segments[0])
-        row(
-            name,
-            f"{1000 * common.seconds(lambda f=function: [f(segment) for segment in segments], 2) / len(segments):.2f}",
-        )
+    # In turns, so that a slow spell of the machine falls on all alike.
+    turns = [
+        [common.seconds(lambda f=f, n=n: [f(segment) for segment in segments[n::10]], 0) for f in work.values()]
+        for n in range(10)
+    ]
+    row("One segment", "ms", header=True)
+    for name, seconds in zip(work, np.sum(turns, axis=0), strict=True):
+        row(name, f"{1000 * seconds / len(segments):.3f}")
 
 
 if __name__ == "__main__":

@@ -24,11 +24,11 @@ class Collector:
 
     def __init__(self, broker: Broker, database: Database) -> None:
         self._broker, self._database, self._link = broker, database, Link(broker)
-        self._received: list[Any] = []
+        self._received: list[tuple[str, bytes, int, int]] = []
         self._client = client = broker.client(messages.COLLECTOR, manual_ack=True)
         client.will_set(messages.COLLECTOR, self._presence(False), qos=1, retain=True)
         client.on_connect, client.on_subscribe = self._connected, self._subscribed
-        client.on_message = lambda _client, _data, message: self._received.append(message)
+        client.on_message = self._arrived
 
     def run(self, stopping: threading.Event) -> None:
         from paho.mqtt.packettypes import PacketTypes
@@ -72,6 +72,10 @@ class Collector:
             raise EarfulError(f"The broker refuses the collector's subscription: {reasons[0]}.")
         client.publish(messages.COLLECTOR, self._presence(True), qos=1, retain=True)
 
+    def _arrived(self, client: Any, data: Any, message: Any) -> None:
+        """Keeps no message object: a batch of their many parts would keep the garbage collector busy."""
+        self._received.append((message.topic, message.payload, message.mid, message.qos))
+
     def _read(self) -> bool:
         """Gathers a batch, and tells whether the connection still stands."""
         failed = self._client.loop(0.2)
@@ -85,13 +89,13 @@ class Collector:
     def _store(self, stopping: threading.Event) -> None:
         received, self._received = self._received, []
         readings, statuses, skipped = [], {}, 0
-        for message in received:
+        for topic, payload, _, _ in received:
             try:
-                _, node, kind = message.topic.split("/")
+                _, node, kind = topic.split("/")
                 if kind == messages.READINGS:
-                    readings.append(messages.reading(node, message.payload))
-                elif message.payload:  # An empty one only clears the retained status.
-                    statuses[messages.valid_name(node)] = messages.status(message.payload)
+                    readings.append(messages.reading(node, payload))
+                elif payload:  # An empty one only clears the retained status.
+                    statuses[messages.valid_name(node)] = messages.status(payload)
             except ValueError:
                 skipped += 1
         told = False
@@ -103,8 +107,8 @@ class Collector:
                     _log.error("Error: %s Trying again; nothing is acknowledged meanwhile.", error)
                 told = not stopping.wait(1)
                 continue
-            for message in received:
-                self._client.ack(message.mid, message.qos)
+            for _, _, mid, qos in received:
+                self._client.ack(mid, qos)
             self._confirm(readings)
             return
 
