@@ -158,9 +158,8 @@ def test_the_shipped_network_meets_its_targets_on_unseen_recordings(shared, corp
         c for c in find_clips([shared / "data/urban" / corpus], {}) if corpus == "us8k" or split_of(c.source) == "test"
     ]
     rng, sounds = np.random.default_rng(0), [soundfile.read(clip.path)[0] for clip in clips]
-    segments = np.array(
-        [at_level(s[-16000:], rng.uniform(45, 85)) for s in sounds if len(s) >= 16000 and s[-16000:].std()]
-    )
+    seconds = [s[start : start + 16000] for s in sounds for start in range(0, len(s) - 15999, 16000)]
+    segments = np.array([at_level(second, rng.uniform(45, 85)) for second in seconds if second.std()])
     result, truth = earful.surrogate.load().predict(segments), exact(segments)
     error = (result.annoyance - truth)[truth <= 100]
     assert np.sqrt(np.mean(error**2)) <= 1.5
