@@ -43,7 +43,11 @@ window.record = async () => {
   await device.audioWorklet.addModule(URL.createObjectURL(new Blob([code], { type: "text/javascript" })));
   window.tap = new AudioWorkletNode(device, "tap");
   window.heard = [];
-  tap.port.onmessage = ({ data }) => data.length === 2 && heard.push(data);
+  tap.port.onmessage = ({ data }) => {
+    if (data.length === 2) heard.push(data);
+    // The device's own seconds since a sound began, which a busy machine cannot distort.
+    if (window.since || data[0]?.some((x) => x)) window.since += 128 / RATE;
+  };
 };
 """
 
@@ -166,8 +170,9 @@ def test_the_page_plays_the_source_times_the_gain_and_nothing_more(wav, serve, n
     heard(page, "Trial 1 /")
     page.evaluate("record()")
     for trial, (stimuli, _) in enumerate(Store(made.path).listeners()[0].trials):
+        page.evaluate("window.since = 0")
         press(page, *(["1", "Enter"] if trial else ["p"]))
-        page.wait_for_timeout(1700)
+        page.wait_for_function("since > 1.5")
         rendered = np.concatenate(page.evaluate("heard.splice(0)"), axis=1).T
         sounding = np.flatnonzero(abs(rendered).max(axis=1))
         rendered, expected = rendered[sounding[0] - 1 : sounding[-1] + 2], gain * soundfile.read(paths[stimuli[0]])[0]
@@ -184,9 +189,9 @@ def test_the_page_plays_the_source_times_the_gain_and_nothing_more(wav, serve, n
 
 def test_reload_double_click_and_a_killed_server_lose_and_double_nothing(study, serve, new_page):
     server = serve(path := study(repeats=2, clip_s=0.6))
-    page, bodies = new_page(server.links(1)[0]), []
+    page, bodies = new_page("about:blank"), []
     page.on("response", lambda response: bodies.append(response))
-    page.reload()
+    page.goto(server.links(1)[0])
     begin(page)
     assert not any(b"secret" in response.body() or "secret" in response.url for response in bodies)
     order = Store(path).listeners()[0].trials
