@@ -129,7 +129,8 @@ def test_nothing_is_lost_or_doubled_when_broker_collector_and_node_are_killed(re
     for name, (_, expected) in recordings.items():
         readings = list(database.readings(name))
         assert [entry["sequence"] for entry in readings] == list(range(1, len(expected) + 1))
-        assert_same_rows(readings, expected)
+        # Some seconds of the quiet recording are below 0 dB, which a node marks.
+        assert_same_rows(readings, [row | {"flags": "implausible"} if row["laeq_db"] < 0 else row for row in expected])
     assert sum(entry[1] > 0 for entry in database.means("one", 60, 0, 2**33)) >= 43
 
 
