@@ -137,7 +137,12 @@ def test_a_stopped_batch_resumes_without_redoing_or_doubling(wav, run, tmp_path,
     paths = [wav(f"d/{n}.wav", noise(50 + n, 15, 16000), 16000) for n in range(24)]
     expected = earful.analyze("d", pa_per_unit=1, every=5)
     arguments = ["analyze", "d", "--pa-per-unit", 1, "--every", 5, "-o", "out.json"]
-    process = subprocess.Popen(command(*arguments), stderr=subprocess.DEVNULL, env=os.environ | {"EARFUL_THREADS": "1"})
+    process = subprocess.Popen(
+        command(*arguments),
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"EARFUL_THREADS": "1"},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell's background jobs ignore it.
+    )
     while len(list(tmp_path.glob(".out.json.earful/[0-9a-f]*"))) < 3 and process.poll() is None:
         time.sleep(0.005)
     process.send_signal(stop)
