@@ -16,7 +16,12 @@ ISO, DIN, PEERS = (SHARED / "reference" / name for name in ("iso532-1", "din4569
 FS = 48000
 RECORDINGS = range(14, 26)
 #: The relative and absolute tolerance of each mean, of which the wider holds.
-TOLERANCE = {"roughness": (0.015, 0.005), "fluctuation": (0.03, 0.01), "tonality": (0.02, 0.005)}
+TOLERANCE = {"roughness": (0.015, 0.005), "fluctuation": (0.03, 0.01), "tonality": (0.02, 0.005), "ecma": (0.01, 0.002)}
+BINAURAL = [
+    *(f"isd/trimmed_CT10{n}.wav" for n in range(1, 5)),
+    "araus/fold_0_participant_10001_stimulus_02.flac",
+    "araus/fold_1_participant_00056_stimulus_13.flac",
+]
 SQAT_SIGNALS = [
     *(f"signal{n}" for n in (14, 15, 16, 18, 19, 21, 23, 25)),
     *("tone_1k_60db", "am_1k_70hz_60db", "am_1k_4hz_60db", "fm_1500_4hz_70db", "am_noise_4hz_60db"),
@@ -34,7 +39,7 @@ def columns(path):
 
 def share_of_tolerance(metric, ours, theirs):
     relative, absolute = TOLERANCE[metric]
-    return abs(ours - theirs) / max(relative * abs(theirs), absolute)
+    return abs(ours - theirs) / np.maximum(relative * abs(theirs), absolute)
 
 
 def iso_signal(number):
@@ -110,6 +115,34 @@ def metasona(metric, pressure, sample_rate=FS):
     else:
         theirs = metasona.tonality_aures(pressure, sample_rate).tonality
     return getattr(earful, metric)(pressure, sample_rate).values, theirs
+
+
+def ecma_signal(name, sample_rate=FS):
+    """One of the signals that the specification of ECMA-418-2 names."""
+    t = np.arange(5 * sample_rate) / sample_rate
+    if name.startswith("iso532"):
+        return iso_signal(int(name.split("_")[1]))
+    envelope = 0.002 * np.sqrt(2) if name == "tone_1k_40db" else 0.02 / np.sqrt(0.75) * (1 - np.cos(2 * np.pi * 70 * t))
+    return envelope * np.sin(2 * np.pi * 1000 * t)
+
+
+def metasona_ecma(name, longest_s=60):
+    """Our single values and MetaSona's, for an ISO recording by its number or a binaural one by its path."""
+    import metasona
+
+    pressure, rate = soundfile.read(SHARED / "data/binaural" / name) if name in BINAURAL else (iso_signal(name), FS)
+    pressure = pressure[: longest_s * rate]
+    ours = earful.ecma.hear(pressure, rate, specific=False)
+    tonal, rough = metasona.ecma_tonal_analysis(pressure, rate), metasona.roughness_ecma(pressure, rate)
+    pairs = {
+        "loudness": (ours.loudness.value, tonal.loudness.mean_loudness_sone),
+        "tonality": (ours.tonality.value, tonal.tonality.mean_tonality_tu),
+        "roughness": (ours.roughness.value, rough.roughness_90_asper),
+    }
+    if name in BINAURAL:
+        pairs["binaural loudness"] = ours.loudness.binaural.value, tonal.loudness.binaural_mean_loudness_sone
+        pairs["binaural roughness"] = ours.roughness.binaural.value, rough.binaural_roughness_90_asper
+    return pairs
 
 
 def assert_rows_close(rows, expected, rel, abs):

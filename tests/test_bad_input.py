@@ -17,6 +17,9 @@ FUNCTIONS = [
     earful.level,
     earful.stationary_loudness,
     earful.third_octave,
+    earful.ecma.loudness,
+    earful.ecma.tonality,
+    earful.ecma.roughness,
 ]
 GOOD = tone(1000, 60, 0.5)
 
@@ -59,11 +62,13 @@ def test_unusable_input_gets_an_error_that_names_the_cause(function, signal, sam
         (earful.fluctuation_strength, 0.1),
         (earful.tonality, 0.25),
         (earful.annoyance, 0.2),
+        (earful.ecma.loudness, 0.304),
+        (earful.ecma.roughness, 0.32),
     ],
 )
 @pytest.mark.parametrize("sample_rate", [8000, 44100, 48000, 51200, 192000])
 def test_the_shortest_signal_works_and_one_sample_less_does_not(function, shortest_s, sample_rate):
-    signal = noise(60, 0.3, sample_rate)[: int(np.ceil(shortest_s * sample_rate))]
+    signal = noise(60, 0.4, sample_rate)[: int(np.ceil(shortest_s * sample_rate))]
     function(signal, sample_rate)
     with pytest.raises(earful.SignalError, match="too short"):
         function(signal[:-1], sample_rate)

@@ -19,6 +19,8 @@ from earful.analysis.job import Outcome
 from earful.analysis.settings import Settings, metric_names
 from earful.audio.recording import Selection
 
+ZWICKER = "annoyance-di,annoyance-more,articulation,stationary,spectrum"
+
 
 def long_sound(duration_s, sample_rate, channels=2):
     """Unlike sounds at unlike levels, with a silence, so that a wrong cut would show."""
@@ -36,11 +38,18 @@ def assert_same(rows, expected):
 
 
 @pytest.mark.parametrize(
-    ("every", "start", "skip"), [(None, 0, 0), (1, 0, 0), (0.7, 1.23, 0.5), (None, 1.23, 0.5), (45, 0, 0)]
+    ("every", "start", "skip", "metrics"),
+    [
+        (None, 0, 0, ZWICKER),
+        (1, 0, 0, ZWICKER),
+        (0.7, 1.23, 0.5, "all"),
+        (None, 1.23, 0.5, ZWICKER),
+        (45, 0, 0, ZWICKER),
+    ],
 )
-def test_parts_of_a_file_give_the_rows_and_overview_of_a_single_run(wav, every, start, skip):
+def test_parts_of_a_file_give_the_rows_and_overview_of_a_single_run(wav, every, start, skip, metrics):
     path = wav("a.flac", long_sound(121.3, 22050, 1), 22050, "PCM_24")
-    settings = Settings(metric_names("all"), every, skip=skip)
+    settings = Settings(metric_names(metrics), every, skip=skip)
     (job,) = batch.plan([path], {"pa_per_unit": 4}, Selection(start_s=start), settings, overview=True)
     job.run(single := Outcome())
     _, (parts,) = job.split(3, 10, 600)

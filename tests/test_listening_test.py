@@ -310,7 +310,7 @@ def test_stimuli_are_fixed_once_there_are_answers(study, run, wav, tmp_path):
     store.answer(listener, 0, 3)
     text = path.read_text()
     np.testing.assert_array_equal(
-        study_sources(made)["secret-1.wav"].sound().pressure,
+        study_sources(made)["secret-1.wav"].sound(ecma=False).pressure,
         2 * soundfile.read("sounds/secret-1.wav", 48000, dtype="float32")[0],
     )
     for old, new in [("clip_s = 1", "clip_s = 1.5"), ("start_s = 0.0", "start_s = 0.5"), ("[2.0, 2.0]", "[2.0, 3.0]")]:

@@ -118,6 +118,37 @@ def peers(count):
     yield saved(figure, "peers")
 
 
+def ecma():
+    steady, rough = (earful.ecma.hear(keys.ecma_signal(name), 48000) for name in ("tone_1k_40db", "am70_1k_60db"))
+    yield "## ECMA-418-2"
+    yield (
+        "**This is agreement with peers, and no certificate of conformance.** The standard's text was not "
+        "available. Its calibration signals, which must give 1 within 0.25 %, are its only numerical targets. "
+        "Here they "
+        f"give {steady.loudness.value:.5f} sone_HMS, {steady.tonality.value:.5f} tu_HMS and "
+        f"{rough.roughness.value:.5f} asper_HMS."
+    )
+    yield (
+        "Each cell is Earful's single value, then MetaSona 0.2.2's. They must agree within 1 % or 0.002. A binaural "
+        "recording shows the value of both ears together, and the left ear's tonality; the share of the "
+        "tolerance is the "
+        "largest of all its values. The ARAUS recordings are at 44.1 kHz, which the two programs convert differently."
+    )
+    rows = []
+    for name in [*keys.RECORDINGS, *keys.BINAURAL]:
+        pairs = keys.metasona_ecma(name)
+        shown = [pairs.get(f"binaural {metric}", pairs[metric]) for metric in ("loudness", "tonality", "roughness")]
+        cells = [", ".join(f"{np.ravel(value)[0]:.4f}" for value in pair) for pair in shown]
+        share = max(np.max(keys.share_of_tolerance("ecma", *pair)) for pair in pairs.values())
+        rows.append([name if name in keys.BINAURAL else f"ISO signal {name}", *cells, f"{share:.1%}"])
+    yield table(["Recording", "sone_HMS", "tu_HMS", "asper_HMS", "Share of the tolerance used"], rows)
+    yield (
+        "The binaural recordings are from the International Soundscape Database (Mitchell et al.) and ARAUS (Ooi et "
+        "al.). The tests compare the first 3 s of each recording, and hold every frame and band to "
+        "`tests/plain_ecma.py`."
+    )
+
+
 if __name__ == "__main__":
     parts = [
         "# Validation",
@@ -128,5 +159,6 @@ if __name__ == "__main__":
         *loudness(),
         *sharpness(),
         *peers(int(sys.argv[1]) if len(sys.argv) > 1 else 180),
+        *ecma(),
     ]
     (DOCS / "validation.md").write_text("\n\n".join(parts) + "\n", "utf-8")

@@ -1,3 +1,4 @@
+from . import ecma as ecma
 from . import jury as jury
 from . import rating as rating
 from . import surrogate as surrogate

@@ -15,7 +15,6 @@ from earful.audio.checks import MOST_CHANNELS, valid_block, valid_rate
 from earful.errors import EarfulError, SignalError
 from earful.kernels import Array
 from earful.metrics.pipeline import Pipeline
-from earful.metrics.spectrum import BANDS
 from earful.metrics.stream import Frames, Meter
 
 # While a row is overdue, because a resampler holds samples back, the meters run this often.
@@ -49,7 +48,7 @@ class Summarizer:
         return settings.meters(sample_rate, clipping_pa)
 
     def _filled(self, settings: Settings) -> set[str]:
-        return {BANDS, *(quantity.name for quantity in settings.quantities)}
+        return settings.filled
 
     @property
     def heard_s(self) -> float:

@@ -23,7 +23,7 @@ from earful.threads import read_ahead
 from earful.version import __version__
 
 # A part hears this much before and after its window. Slow levels forget a sound at 4.3 dB a second, and a
-# fluctuation frame reaches 1 s ahead. Whole seconds lie on every frame grid.
+# fluctuation frame reaches 1 s ahead.
 _LEAD_IN_S, _LEAD_OUT_S = 30, 3
 _RECORD_COLUMNS = ["error", "note", "channel_name", "sample_rate_hz", "pa_per_unit", "calibration"]
 _METHOD_COLUMNS = ["field", "models", "version"]
@@ -194,7 +194,8 @@ class Job:
         numbers = _numbers(part.track)
         if several:
             request = replace(request, name=f"{request.name}.from-channel-{numbers[0]}")
-        return [SeriesWriter(request, self.settings.quantities, numbers, part.window, resources)]
+        quantities = self.settings.quantities + self.settings.ecma_quantities
+        return [SeriesWriter(request, quantities, numbers, part.window, resources)]
 
     def measure(
         self,
@@ -206,7 +207,11 @@ class Job:
         block_s: float = math.inf,
     ) -> PartResult:
         """Hands on the rows of each interval as it ends."""
-        track, rate, result = _heard(part, self._window(part.track)), part.track.sample_rate, PartResult()
+        track, rate, result = (
+            _heard(part, self._window(part.track), self.settings.grid_s),
+            part.track.sample_rate,
+            PartResult(),
+        )
         if self.overview:
             span = self._window(part.track).begin_s, part.track.end / rate
             result.overview = OverviewMaker(self.settings, len(track.channels), *span, part.window)
@@ -228,10 +233,10 @@ class Job:
         return result
 
 
-def _heard(part: Part, whole: Window) -> Track:
-    """The samples that a part needs. They start a whole number of seconds after the track's."""
+def _heard(part: Part, whole: Window, grid_s: int) -> Track:
+    """The samples that a part needs. They start a multiple of `grid_s` after the track's."""
     track, window = part.track, part.window
-    unheard_s = math.floor(max(0, window.begin_s - whole.begin_s - _LEAD_IN_S))
+    unheard_s = math.floor(max(0, window.begin_s - whole.begin_s - _LEAD_IN_S) / grid_s) * grid_s
     stop = track.stop
     if window.end_s < math.inf:
         stop = min(track.end, math.ceil((window.end_s + _LEAD_OUT_S) * track.sample_rate))

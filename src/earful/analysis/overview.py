@@ -23,7 +23,7 @@ _SHORTEST_COLUMN_S = 0.01
 _MOMENTS, _MOMENTS_APART_S = 5, 3
 _PARTS = ("loudness", "sharpness", "roughness", "fluctuation")
 #: The patterns that are mapped, and how many of their rows make one of the map's: half a Bark.
-_MAPS = {"loudness": 5, "roughness": 1}
+_MAPS = {"loudness": 5, "roughness": 1, "ecma_tonality": 1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +86,8 @@ class OverviewMaker:
     def __init__(self, settings: Settings, channels: int, begin_s: float, end_s: float, window: Window) -> None:
         self._settings = Settings(settings.metrics, None, settings.statistic, settings.field, settings.weighting)
         self._window = Window(window.begin_s, window.end_s)
-        self._names = [quantity.name for quantity in settings.quantities]
-        self._intervals = [Intervals(self._window, self._names) for _ in range(channels)]
+        self._names = [quantity.name for quantity in settings.quantities + settings.ecma_quantities]
+        self._intervals = [Intervals(self._window, settings.filled) for _ in range(channels)]
         self._whole: list[Summary] = []
         span_s = max(end_s - begin_s, _SHORTEST_COLUMN_S)
         count = min(_COLUMNS, math.floor(span_s / _SHORTEST_COLUMN_S))
@@ -142,11 +142,17 @@ class OverviewMaker:
 
 
 def overview(
-    pressure: npt.ArrayLike, sample_rate: float, *, tonality: bool = False, field: str = "free", weighting: str = "din"
+    pressure: npt.ArrayLike,
+    sample_rate: float,
+    *,
+    tonality: bool = False,
+    ecma: bool = False,
+    field: str = "free",
+    weighting: str = "din",
 ) -> Overview:
     """What `earful.plots` draws, from pascals of shape (samples,) or (samples, channels)."""
     rate, signal = valid_rate(sample_rate), valid_signal(pressure)
-    metrics = metric_names([*DEFAULT_METRICS, "tonality"] if tonality else DEFAULT_METRICS)
+    metrics = metric_names([*DEFAULT_METRICS, "tonality" * tonality, "ecma" * ecma])
     settings = Settings(metrics, field=field, weighting=weighting, specific=True)
     duration_s, channels = len(signal) / rate, signal.shape[1]
     maker = OverviewMaker(settings, channels, 0.0, duration_s, Window())

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from earful.analysis import ecma_columns
 from earful.analysis.intervals import Summary
 from earful.analysis.settings import ANNOYANCES, Settings
 from earful.metrics import health, levels, spectrum
@@ -19,6 +20,7 @@ FLAGS = {
     "clipping": "The recorder reached full scale, so the sound was louder and smoother than measured.",
     OUT_OF_RANGE: "The sound exceeds about 120 dB, where the models end. Check the calibration.",
     "short_for_fluctuation": "Under 2 s of sound: fluctuation strength is biased, and depends on phase.",
+    "short_for_ecma": "Under 0.32 s of sound is too short for ECMA-418-2.",
     "partial_interval": "The recording ends before this interval does.",
     "silent": "Every sample has the same value. There are no levels.",
     "low_sample_rate": "The sample rate is too low for the articulation index.",
@@ -39,7 +41,7 @@ _OTHER_COLUMNS = {
 def column(quantity: Quantity, statistic: str) -> str:
     """ "loudness_n5_sone" for "percentile", "loudness_mean_sone" for "mean", and so on."""
     label = f"{quantity.symbol.lower()}{PERCENT}" if statistic == "percentile" else statistic
-    return f"{quantity.name}_{label}_{quantity.unit.replace('.', '')}"
+    return f"{quantity.name}_{label}_{quantity.unit_label}"
 
 
 class RowMaker:
@@ -55,6 +57,7 @@ class RowMaker:
             *([*self._annoyances, "annoyance_statistic"] if self._annoyances else []),
             *(name for names in self._statistics.values() for name in names),
             *(name for metric in settings.metrics for name in _OTHER_COLUMNS.get(metric, [])),
+            *ecma_columns.columns(settings.ecma_quantities),
             *([*_LEVEL_COLUMNS, *_LEVEL_PERCENTS, "lafmin_db"] if has_levels else []),
             *(_BAND_COLUMNS if "spectrum" in settings.metrics else []),
             *self._pairs.values(),
@@ -90,11 +93,14 @@ class RowMaker:
             row.update(_levels(summary, raw.sum[health.SAMPLES] / sample_rate))
         if spectrum.BANDS in summary.tallies:
             row.update(self._band_values(summary, sample_rate, silent))
+        if ecma := self._settings.ecma_quantities:
+            row.update(ecma_columns.cells(summary.tallies))
         every_s = self._settings.every
         raised = {
             "clipping": raw.sum[health.CLIPPED] > 0,
             OUT_OF_RANGE: row.pop(OUT_OF_RANGE, False) or any(t.out_of_range for t in summary.tallies.values()),
             **dict.fromkeys(length_flags(signal_s), "fluctuation" in self._settings.metrics),
+            "short_for_ecma": any(row[ecma_columns.value_column(quantity)] is None for quantity in ecma),
             "partial_interval": every_s is not None and duration_s < every_s - 0.5 / sample_rate,
             "silent": silent,
             "low_sample_rate": "articulation" in self._settings.metrics and sample_rate < spectrum.ARTICULATION_RATE_HZ,

@@ -12,12 +12,15 @@ from earful.analysis.intervals import Window
 from earful.atomic import replacing
 from earful.kernels import Array
 from earful.metrics import levels
+from earful.metrics.ecma import values as ecma
 from earful.metrics.results import Quantity
 from earful.metrics.stream import Frames
 
 FORMATS = ("csv", "parquet")
 _LEVEL_STEP = 10  # Levels are written every 10 ms.
 _ROWS_PER_GROUP = 1 << 13
+# Series that share the file of another.
+_BESIDE = {**ecma.BINAURAL, ecma.TONALITY.name: ecma.TONAL_FREQUENCY}
 
 
 @dataclass(frozen=True)
@@ -49,10 +52,12 @@ class SeriesWriter:
     def observe(self, channel: int, series: Mapping[str, Frames]) -> None:
         for quantity in self._quantities:
             frames = self._window.inside(series[quantity.name])
-            unit = quantity.unit.replace(".", "")
+            unit = quantity.unit_label
             columns = {f"{quantity.name}_{unit}": frames.values}
+            if (beside := _BESIDE.get(quantity.name)) and beside.name in series:
+                columns[f"{beside.name}_{beside.unit_label}"] = self._window.inside(series[beside.name]).values
             if self._request.specific and quantity.bark is not None and frames.specific is not None:
-                names = (f"{unit}_per_bark_at_{bark:.1f}" for bark in quantity.bark)
+                names = (f"{unit}{'_per_bark' * quantity.per_bark}_at_{bark:.1f}" for bark in quantity.bark)
                 columns.update(zip(names, np.ascontiguousarray(frames.specific.T), strict=True))
             self._write(quantity.name, channel, frames.time, columns)
         if "A" in series:

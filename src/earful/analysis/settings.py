@@ -10,6 +10,8 @@ from earful.audio.checks import valid_choice, valid_seconds
 from earful.errors import EarfulError
 from earful.metrics import levels, spectrum, stationary
 from earful.metrics.annoyance import MODELS, STATISTICS
+from earful.metrics.ecma import values as ecma
+from earful.metrics.ecma.meter import EcmaMeter
 from earful.metrics.fluctuation import FLUCTUATION, FluctuationMeter
 from earful.metrics.health import HealthMeter
 from earful.metrics.loudness import FIELDS, LOUDNESS, LoudnessMeter
@@ -37,7 +39,9 @@ _NEEDS = {
     "annoyance": _FOUR,
     "annoyance_di": (*_FOUR, "tonality"),
     "annoyance_more": (*_FOUR, "tonality"),
+    **{quantity.name: () for quantity in ecma.QUANTITIES},
 }
+_GROUPS = {"ecma": [quantity.name for quantity in ecma.QUANTITIES], "all": list(_NEEDS)}
 _OTHER_NAMES = {
     "level": "levels",
     "fluctuation_strength": "fluctuation",
@@ -53,8 +57,8 @@ def metric_names(metrics: str | Iterable[str]) -> tuple[str, ...]:
     listed = metrics if isinstance(metrics, str) else ",".join(metrics)
     wanted: set[str] = set()
     for word in re.findall(r"[^,;\s]+", listed.lower().replace("-", "_")):
-        name = valid_choice("metric", _OTHER_NAMES.get(word, word), [*_NEEDS, "all"])
-        wanted |= set(_NEEDS) if name == "all" else {name, *_NEEDS[name]}
+        name = valid_choice("metric", _OTHER_NAMES.get(word, word), [*_NEEDS, *_GROUPS])
+        wanted.update(_GROUPS.get(name) or [name, *_NEEDS[name]])
     if not wanted:
         raise EarfulError(f"Name at least one metric: {', '.join(_NEEDS)} or all.")
     return tuple(name for name in _NEEDS if name in wanted)
@@ -109,9 +113,23 @@ class Settings:
 
     @cached_property
     def quantities(self) -> list[Quantity]:
-        """The psychoacoustic series that are computed."""
+        """The series of the Zwicker family that are computed, of which annoyance is made."""
         every = (LOUDNESS, SHARPNESS[self.weighting], ROUGHNESS, FLUCTUATION, TONALITY)
         return [quantity for quantity in every if quantity.name in self.metrics]
+
+    @cached_property
+    def ecma_quantities(self) -> list[Quantity]:
+        return [quantity for quantity in ecma.QUANTITIES if quantity.name in self.metrics]
+
+    @cached_property
+    def filled(self) -> set[str]:
+        """The series of which an interval without a frame takes the nearest."""
+        return {spectrum.BANDS, *(q.name for q in self.quantities), *ecma.series_names(self.ecma_quantities)}
+
+    @property
+    def grid_s(self) -> int:
+        """An analysis that starts a multiple of this many seconds later has its frames in the same places."""
+        return EcmaMeter.grid_s if self.ecma_quantities else 1
 
     @cached_property
     def models(self) -> dict[str, str]:
@@ -120,7 +138,7 @@ class Settings:
             "articulation": spectrum.ARTICULATION_MODEL,
             "stationary": f"{stationary.MODEL}, {SHARPNESS[self.weighting].model}",
             "spectrum": spectrum.MODEL,
-            **{quantity.name: quantity.model for quantity in self.quantities},
+            **{quantity.name: quantity.model for quantity in self.quantities + self.ecma_quantities},
             **{metric: MODELS[model] for metric, model in ANNOYANCES.items()},
         }
         return {metric: known[metric] for metric in self.metrics} | (
@@ -130,6 +148,9 @@ class Settings:
     def meters(self, sample_rate: int, clipping_pa: tuple[float, float] | None) -> list[Meter]:
         """One channel's meters, the slowest first."""
         meters: list[Meter] = []
+        if names := [quantity.name for quantity in self.ecma_quantities]:
+            # "all" asks for whatever the sound is long enough for.
+            meters.append(EcmaMeter(names, self.field, self.specific, strict=len(self.metrics) < len(_NEEDS)))
         if "fluctuation" in self.metrics:
             meters.append(FluctuationMeter(self.specific))
         if "tonality" in self.metrics:

@@ -9,6 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from earful.analysis.ecma_columns import VERDICTS
 from earful.analysis.rows import Row
 from earful.atomic import replacing
 from earful.audio.scale import PathName
@@ -92,9 +93,9 @@ def _parquet(path: Path, columns: Sequence[str], rows: Iterator[Row]) -> None:
     import pyarrow as pa
     import pyarrow.parquet
 
-    schema = pa.schema(
-        {name: pa.string() if name in _TEXT else pa.int64() if name in _WHOLE else pa.float64() for name in columns}
-    )
+    kinds = [(_TEXT, pa.string()), (_WHOLE, pa.int64()), (VERDICTS, pa.bool_())]
+    types = {name: kind for names, kind in kinds for name in names}
+    schema = pa.schema({name: types.get(name, pa.float64()) for name in columns})
     with path.open("wb") as stream, pyarrow.parquet.ParquetWriter(stream, schema) as writer:
         while group := list(islice(rows, _ROWS_PER_GROUP)):
             writer.write_table(pa.Table.from_pylist(group, schema))
@@ -120,4 +121,4 @@ def _xlsx(path: Path, columns: Sequence[str], rows: Iterator[Row]) -> None:
                     sheet.write_string(0, place, name, bold)
             for place, name in enumerate(columns):
                 if (value := row[name]) not in (None, ""):
-                    (sheet.write_string if isinstance(value, str) else sheet.write_number)(line + 1, place, value)
+                    (sheet.write_string if isinstance(value, str) else sheet.write)(line + 1, place, value)

@@ -15,9 +15,13 @@ _NOTHING_PA = 1e-10
 
 
 class OffsetFilter:
-    """A first-order high-pass that starts as if the offset of the first 0.2 s had always been there."""
+    """A first-order high-pass that starts as if the offset of the first 0.2 s had always been there.
 
-    def __init__(self, sample_rate: int) -> None:
+    Unless `tracking`, that offset is only subtracted. This is for a model whose own filters block 0 Hz.
+    """
+
+    def __init__(self, sample_rate: int, tracking: bool = True) -> None:
+        self._tracking = tracking
         self._pole = math.exp(-2 * math.pi * HIGH_PASS_HZ / sample_rate)
         self._priming = round(PRIMING_S * sample_rate)
         self._held = np.empty(0)
@@ -30,6 +34,8 @@ class OffsetFilter:
                 return np.empty(0)
             self._state = np.array([_offset(samples[: self._priming]), 0.0])
             self._held = np.empty(0)
+        if not self._tracking:
+            return np.asarray(samples - self._state[0])
         filtered = np.empty(len(samples))
         _high_pass(samples, self._pole, self._state, filtered)
         return filtered

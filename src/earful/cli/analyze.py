@@ -10,7 +10,8 @@ from earful.cli import options
 
 _METRICS = (
     "Any of levels, loudness, sharpness, roughness, fluctuation, tonality, articulation, stationary, spectrum, "
-    "annoyance, annoyance-di, annoyance-more, or all, with commas between. By default levels,annoyance."
+    "annoyance, annoyance-di, annoyance-more, ecma-loudness, ecma-tonality, ecma-roughness, ecma (those three) or "
+    "all, with commas between. By default levels,annoyance."
 )
 
 

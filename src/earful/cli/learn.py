@@ -28,6 +28,9 @@ def learn(
     calibrator_db: options.CalibratorDb = None,
     calibration_table: options.CalibrationTable = None,
     model: Annotated[list[str] | None, Option(metavar="LIST", help=_MODELS)] = None,
+    ecma: Annotated[
+        bool, Option("--ecma", help="Add loudness, tonality and roughness by ECMA-418-2 to the features.")
+    ] = False,
     split: Annotated[
         str, Option(metavar="NAME", help="With segments, also score the paper's optimistic protocol.")
     ] = "recordings",
@@ -88,13 +91,13 @@ def learn(
     panel = check(answers, normality=False)
     rated = [sound.file for sound in panel.sounds]
     with terminal.ProgressBar(resumable=False) as bar:
-        sounds = dict(zip(rated, files.described([sources[name] for name in rated], bar.show), strict=True))
+        sounds = dict(zip(rated, files.described([sources[name] for name in rated], ecma, bar.show), strict=True))
     # Excerpts of one recording, under whatever names, are one group at the least.
     groups = [
         f"group {answers.groups[name]}" if name in answers.groups else str(sources[name].path.resolve())
         for name in rated
     ]
-    learned = RatingModel(names, scale=(panel.scale.low, panel.scale.high), epochs=epochs, seed=seed)
+    learned = RatingModel(names, scale=(panel.scale.low, panel.scale.high), ecma=ecma, epochs=epochs, seed=seed)
     with terminal.ProgressBar(resumable=False, activity="Learning") as bar:
         learned.fit(
             sounds.values(), [sound.mean for sound in panel.sounds], groups, by_segment=by_segment, progress=bar.show

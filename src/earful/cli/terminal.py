@@ -6,22 +6,24 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from earful.analysis.batch import Results
 from earful.analysis.rows import FLAGS, Row, column
+from earful.report import labels
 from earful.report.document import Document
-from earful.report.labels import number, printable, short_names, shortened
+from earful.report.labels import printable, short_names, shortened
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 _QUIET_S = 1.0  # Work that ends sooner needs no progress bar.
 _LOG_EVERY_S = 30.0
+_LAYOUT_ROWS = 1000
 _BRIEF_ROWS = 60
 _MOST_MESSAGES = 20
 
@@ -89,12 +91,6 @@ def show_document(document: Document, report: Path | None, as_json: object = Non
         say(f"Wrote {report}.")
 
 
-class _Column(NamedTuple):
-    title: str
-    unit: str
-    text: Callable[[Row], str]
-
-
 def show_results(results: Results, brief: bool) -> bool:
     """Prints the table (its start, if `brief`) and what went wrong, and tells whether anything failed."""
     names = short_names([entry.job.label for entry in results.entries])
@@ -128,16 +124,16 @@ def show_messages(rows: Iterable[Row]) -> bool:
     return any(kind == "Error" for kind, _ in messages)
 
 
-def _columns(results: Results) -> list[_Column]:
+def _columns(results: Results) -> list[labels.Column]:
     settings, present = results.settings, results.columns
     statistic = settings.row_statistic
 
-    def of(key: str, title: str, unit: str, decimals: int) -> list[_Column]:
-        return [_Column(title, unit, lambda row: number(row[key], decimals))] if key in present else []
+    def of(key: str, title: str, unit: str, decimals: int) -> list[labels.Column]:
+        return [labels.number_column(key, title, unit, decimals)] if key in present else []
 
-    columns = [_Column("ch", "", lambda row: str(row["channel"]))]
+    columns = [labels.Column("ch", "", lambda row: str(row["channel"]))]
     if settings.every:
-        columns.append(_Column("start", "s", lambda row: f"{row['start_s']:.10g}"))
+        columns.append(labels.Column("start", "s", lambda row: f"{row['start_s']:.10g}"))
     columns += of("laeq_db", "LAeq", "dB", 1)
     if settings.metrics == ("levels",):
         for key, title in (
@@ -158,18 +154,20 @@ def _columns(results: Results) -> list[_Column]:
     columns += (
         of("annoyance", "annoyance", basis, 2) + of("annoyance_di", "Di", "", 2) + of("annoyance_more", "More", "", 2)
     )
+    binaural = any(map(labels.has_binaural, islice(results.rows(), _LAYOUT_ROWS)))
+    columns += labels.ecma_table(settings.ecma_quantities, binaural)
     if settings.engine:
-        columns.append(_Column("engine", "", lambda row: row["engine"]))
+        columns.append(labels.Column("engine", "", lambda row: row["engine"]))
     if set(settings.metrics) <= {"levels", "spectrum"}:
         for key in (key for key in present if key.endswith("hz_db")):
             columns += of(key, key.removeprefix("lzeq_").removesuffix("hz_db").replace("_", "."), "Hz, dB", 1)
     return columns
 
 
-def _print_table(rows: Iterable[Row], columns: Sequence[_Column], names: dict[str, str]) -> None:
+def _print_table(rows: Iterable[Row], columns: Sequence[labels.Column], names: dict[str, str]) -> None:
     """Line by line, since a day of seconds is too long to lay out at once. The first rows set the widths."""
     remaining = iter(rows)
-    if not (first := list(islice(remaining, 1000))):
+    if not (first := list(islice(remaining, _LAYOUT_ROWS))):
         return
     widths = [max(len(c.title), len(c.unit), *(len(c.text(row)) for row in first)) for c in columns]
     name_width = max(4, *map(len, names.values()))

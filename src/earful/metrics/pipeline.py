@@ -56,20 +56,29 @@ class Pipeline:
         frames: list[dict[str, Frames]] = [{} for _ in self._channels]
         for task, series in enumerate(run_all(tasks)):
             frames[task % len(frames)].update(series)
+        if len(frames) == 2:
+            for left, right in zip(*(channel.meters for channel in self._channels), strict=True):
+                binaural = left.with_other_ear(right)
+                frames[0].update(binaural)
+                frames[1].update(binaural)
         return frames
 
 
 class _Channel:
     def __init__(self, sample_rate: int, meters: Sequence[Meter]) -> None:
         self.meters = meters
-        self._offset_filter = OffsetFilter(sample_rate)
-        resampled = any(meter.takes == "resampled" for meter in meters)
-        self._resampler = Resampler(sample_rate) if resampled else None
+        taken = {meter.takes for meter in meters}
+        self._offset_filter = OffsetFilter(sample_rate) if taken & {"filtered", "resampled"} else None
+        self._resampler = Resampler(sample_rate) if "resampled" in taken else None
+        self._centring = (OffsetFilter(sample_rate, tracking=False), Resampler(sample_rate)) * ("centred" in taken)
 
     def condition(self, samples: Array, last: bool) -> dict[str, Array]:
         # Always a fresh copy, so that each kernel is compiled for one kind of array only.
         forms = {"raw": np.array(samples, np.float64)}
-        forms["filtered"] = self._offset_filter.push(forms["raw"], last)
+        if self._offset_filter:
+            forms["filtered"] = self._offset_filter.push(forms["raw"], last)
         if self._resampler:
             forms["resampled"] = self._resampler.push(forms["filtered"], last)
+        for stage in self._centring:
+            forms["centred"] = stage.push(forms.get("centred", forms["raw"]), last)
         return forms

@@ -1,7 +1,7 @@
 """Running meters over a whole array, and the series that comes of it."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,7 +28,14 @@ class Quantity:
     symbol: str
     unit: str
     model: str
-    bark: Array | None = field(default=None, repr=False)
+    bark: Array | None = field(default=None, repr=False, compare=False)
+    #: Whether the pattern is a density, whose integral over the Bark scale is the value.
+    per_bark: bool = True
+
+    @property
+    def unit_label(self) -> str:
+        """The unit as it stands in the name of a column."""
+        return self.unit.replace(".", "").lower()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,28 +108,41 @@ def exceeded(values: Array, percent: float) -> PerChannel:
 
 
 class Measurement:
-    """The frames that `meters()` make of each channel of a whole array, less those before `skip`."""
+    """The frames that `meters()` make of each channel of a whole array, less those before `skip`.
+
+    Of the `summed` series only the sum matters, so they are kept as a frame for each chunk.
+    """
 
     def __init__(
-        self, pressure: npt.ArrayLike, sample_rate: float, meters: Callable[[], Sequence[Meter]], skip: float
+        self,
+        pressure: npt.ArrayLike,
+        sample_rate: float,
+        meters: Callable[[], Sequence[Meter]],
+        skip: float,
+        summed: Collection[str] = (),
     ) -> None:
         self.sample_rate = valid_rate(sample_rate)
         self._skip_s = valid_seconds("skip", skip)
         signal = valid_signal(pressure)
-        self.duration_s = len(signal) / self.sample_rate
+        self.duration_s, self.channels = len(signal) / self.sample_rate, signal.shape[1]
         self._mono = np.ndim(pressure) == 1
         pipeline = Pipeline(self.sample_rate, signal.shape[1], lambda _: meters())
-        self._chunks = list(pipeline.push(signal, last=True))
+        self._chunks = []
+        for chunk in pipeline.push(signal, last=True):
+            for series, name in ((series, name) for series in chunk for name in summed if name in series):
+                kept = series[name].since(self._skip_s)
+                series[name] = Frames(kept.time[-1:], kept.values.sum(axis=0, keepdims=True)[: len(kept)])
+            self._chunks.append(chunk)
 
-    def frames(self, name: str) -> Frames:
-        """One series, with channels as the last axis unless the array was mono."""
-        channels = [[chunk[c][name] for chunk in self._chunks] for c in range(len(self._chunks[0]))]
+    def frames(self, name: str, alike: bool = False) -> Frames:
+        """One series, with channels as the last axis unless the array was mono or all have it `alike`."""
+        channels = [[chunk[c][name] for chunk in self._chunks] for c in range(1 if alike else self.channels)]
 
         def joined(part: str) -> Any:
             if getattr(channels[0][0], part) is None:
                 return None
             arrays = [np.concatenate([getattr(piece, part) for piece in pieces]) for pieces in channels]
-            return arrays[0] if self._mono else np.stack(arrays, axis=-1)
+            return arrays[0] if self._mono or alike else np.stack(arrays, axis=-1)
 
         time = np.concatenate([piece.time for piece in channels[0]])
         frames = Frames(time, joined("values"), joined("specific"), joined("out_of_range")).since(self._skip_s)
@@ -133,8 +153,8 @@ class Measurement:
             )
         return frames
 
-    def series(self, quantity: Quantity, flags: tuple[str, ...] = ()) -> Series:
-        frames = self.frames(quantity.name)
+    def series(self, quantity: Quantity, flags: tuple[str, ...] = (), alike: bool = False) -> Series:
+        frames = self.frames(quantity.name, alike)
         flags += range_flags(frames.out_of_range)
         warn_of_range(quantity.name, flags)
         bark = None if quantity.bark is None else quantity.bark.copy()

@@ -44,15 +44,19 @@ class Meter(ABC):
     """One metric of one channel. Its frames do not depend on how the samples are split into blocks."""
 
     title: ClassVar[str]
-    shortest_s: ClassVar[float]
+    shortest_s: float
     #: How far past a frame's time the meter needs samples.
     delay_s: ClassVar[float] = 0.0
-    #: Samples as they came, or with the offset removed, or also resampled to 48 kHz.
-    takes: ClassVar[Literal["raw", "filtered", "resampled"]] = "resampled"
+    #: Samples as they came; high-passed; that at 48 kHz; or less a constant offset, at 48 kHz.
+    takes: ClassVar[Literal["raw", "filtered", "resampled", "centred"]] = "resampled"
 
     @abstractmethod
     def push(self, samples: Array, last: bool) -> dict[str, Frames]:
         """The frames that these samples complete, by the name of their series."""
+
+    def with_other_ear(self, other: "Meter") -> dict[str, Frames]:
+        """The binaural series of the latest `push` to both, if the model says how two ears combine."""
+        return {}
 
 
 class Framer:

@@ -10,6 +10,7 @@ import scipy.fft
 import soxr
 
 from earful.analysis.analyzer import Summarizer
+from earful.analysis.ecma_columns import value_column
 from earful.analysis.intervals import Intervals, Summary, Window
 from earful.analysis.rows import Row, RowMaker
 from earful.analysis.settings import Settings, metric_names
@@ -17,7 +18,8 @@ from earful.audio.checks import valid_rate, valid_signal
 from earful.audio.conditioning import MODEL_RATE_HZ, OffsetFilter
 from earful.errors import SignalError
 from earful.kernels import Array
-from earful.metrics.spectrum import ARTICULATION_RATE_HZ, BANDS
+from earful.metrics.ecma.values import BINAURAL, QUANTITIES
+from earful.metrics.spectrum import ARTICULATION_RATE_HZ
 from earful.metrics.stream import Frames
 
 #: The train paper's seven, as the mean of both ears; then what only two ears can tell.
@@ -31,12 +33,14 @@ MONAURAL = (
     "tonality_mean_tu",
 )
 INTERAURAL = ("level_difference_db", "time_difference_ms", "coherence")
-FEATURES = MONAURAL + INTERAURAL
+#: On request. Loudness and roughness of two ears are the standard's binaural values.
+ECMA = tuple(map(value_column, QUANTITIES))
+FEATURES = MONAURAL + INTERAURAL + ECMA
 #: About the least difference in each that a listener notices, for the smallest values in the case of the metrics.
-NOTICEABLE = np.array([1, 0.5, 0.05, 0.03, 0.03, 3, 0.05, 1, 0.1, 0.1])
+NOTICEABLE = np.array([1, 0.5, 0.05, 0.03, 0.03, 3, 0.05, 1, 0.1, 0.1, 0.25, 0.05, 0.03])
 LONGEST_S = 600
 
-_SETTINGS = Settings(metric_names("levels,loudness,sharpness,roughness,fluctuation,articulation,tonality"))
+_METRICS = "levels,loudness,sharpness,roughness,fluctuation,articulation,tonality"
 _FRAME = 2048
 _MOST_LAG_S = 0.001
 _PHASE_BAND_HZ = (200, 1500)  # Where the ears follow the phase.
@@ -44,7 +48,10 @@ _PHASE_BAND_HZ = (200, 1500)  # Where the ears follow the phase.
 
 @dataclass(frozen=True, eq=False)
 class Sound:
-    """`whole` has a value for each of `FEATURES`, and `seconds` a row of them for each complete second."""
+    """`whole` has a value for each of `FEATURES`, and `seconds` a row of them for each complete second.
+
+    The last three, of `ECMA`, are there only if they were asked for.
+    """
 
     pressure: Array = field(repr=False)
     sample_rate: int
@@ -55,6 +62,15 @@ class Sound:
     @property
     def channels(self) -> int:
         return int(self.pressure.shape[1])
+
+    @property
+    def has_ecma(self) -> bool:
+        return len(self.whole) == len(FEATURES)
+
+    def features(self, interaural: bool) -> list[int]:
+        """The places in `whole` of those that a model takes."""
+        names = MONAURAL + INTERAURAL * (interaural and self.channels == 2) + ECMA * self.has_ecma
+        return [FEATURES.index(name) for name in names]
 
     @cached_property
     def segments(self) -> Array:
@@ -70,9 +86,8 @@ class Sound:
 class _Seconds:
     """Cuts the same analysis into seconds as well."""
 
-    def __init__(self, channels: int) -> None:
-        filled = {BANDS, *(quantity.name for quantity in _SETTINGS.quantities)}
-        self.intervals = [Intervals(Window(every_s=1), filled) for _ in range(channels)]
+    def __init__(self, channels: int, settings: Settings) -> None:
+        self.intervals = [Intervals(Window(every_s=1), settings.filled) for _ in range(channels)]
         self.summaries: list[list[Summary]] = [[] for _ in range(channels)]
 
     def observe(self, channel: int, series: Mapping[str, Frames]) -> None:
@@ -80,7 +95,11 @@ class _Seconds:
 
 
 def describe(
-    pressure: npt.ArrayLike, sample_rate: float, clipping_pa: list[tuple[float, float] | None] | None = None
+    pressure: npt.ArrayLike,
+    sample_rate: float,
+    clipping_pa: list[tuple[float, float] | None] | None = None,
+    *,
+    ecma: bool = False,
 ) -> Sound:
     """A mono or binaural sound of 1 s to 10 minutes, in pascals."""
     rate, signal = valid_rate(sample_rate), valid_signal(pressure)
@@ -91,8 +110,9 @@ def describe(
         raise SignalError(f"The sound lasts {duration_s:.4g} s; ratings are for sounds of 1 to {LONGEST_S} s.")
     if rate < ARTICULATION_RATE_HZ:
         raise SignalError(f"The sample rate is {rate} Hz, too low: the features need {ARTICULATION_RATE_HZ:.0f} Hz.")
-    seconds, maker = _Seconds(channels), RowMaker(_SETTINGS)
-    (whole,) = Summarizer(rate, _SETTINGS, clipping_pa or [None] * channels, Window(), observers=[seconds]).push(
+    settings = Settings(metric_names([_METRICS, "ecma" * ecma]))
+    seconds, maker = _Seconds(channels, settings), RowMaker(settings)
+    (whole,) = Summarizer(rate, settings, clipping_pa or [None] * channels, Window(), observers=[seconds]).push(
         signal, True
     )
     cut = [
@@ -128,4 +148,6 @@ def _features(ears: list[Row], spectra: Array, rate: int) -> Array:
     coherence = correlation.max() / np.sqrt(left.real.sum() * right.real.sum() + 1e-60)
     # Between incoherent ears the peak lies anywhere, so the delay counts only as far as they are coherent.
     delay_ms = 1000 * abs(lags_s[correlation.argmax()]) * max(0, coherence)
-    return np.array([*monaural, abs(levels_db[0] - levels_db[-1]), delay_ms, coherence])
+    interaural = [abs(levels_db[0] - levels_db[-1]), delay_ms, coherence]
+    heard = [BINAURAL.get(q.name, q) if len(ears) == 2 else q for q in QUANTITIES if value_column(q) in ears[0]]
+    return np.array([*monaural, *interaural, *(np.mean([row[value_column(q)] for row in ears]) for q in heard)])

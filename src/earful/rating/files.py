@@ -29,12 +29,12 @@ class Source:
     selection: Selection
     calibration: Calibration
 
-    def sound(self) -> Sound:
+    def sound(self, ecma: bool) -> Sound:
         # A little past the limit is enough to tell that a recording is too long.
         end_s = min(self.selection.end_s or float("inf"), self.selection.start_s + LONGEST_S + 1)
         recording = load(self.path, replace(self.selection, end_s=end_s), self.calibration)
         with naming(self.path):
-            sound = describe(recording.pressure, recording.sample_rate, recording.clipping_pa)
+            sound = describe(recording.pressure, recording.sample_rate, recording.clipping_pa, ecma=ecma)
         return replace(sound, flags=sound.flags + recording.flags)
 
 
@@ -67,8 +67,8 @@ def study_sources(study: Study) -> dict[str, Source]:
     }
 
 
-def described(sources: Sequence[Source], progress: Progress) -> list[Sound]:
-    return list(_in_parallel(Source.sound, sources, progress))
+def described(sources: Sequence[Source], ecma: bool, progress: Progress) -> list[Sound]:
+    return list(_in_parallel(lambda source: source.sound(ecma), sources, progress))
 
 
 def rated_rows(
@@ -85,7 +85,7 @@ def rated_rows(
             "flags": "",
         }
         try:
-            result = model.predict([source.sound()])
+            result = model.predict([source.sound(model.ecma)])
         except EarfulError as error:
             return blank | {"error": str(error).removeprefix(f"{source.path}: ")}
         unlike = f"Outside the training range: {', '.join(result.unlike[0])}." if result.unlike[0] else ""

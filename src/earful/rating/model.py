@@ -21,13 +21,13 @@ from earful.errors import EarfulError, SignalError, naming
 from earful.jury.ratings import ICBEN, Scale
 from earful.kernels import Array
 from earful.rating.cnns import BinauralMfccCnn, MonauralMfccCnn, TimeSeriesCnn
-from earful.rating.features import FEATURES, MONAURAL, NOTICEABLE, Sound, describe
+from earful.rating.features import ECMA, FEATURES, NOTICEABLE, Sound, describe
 from earful.rating.learner import Item, Learner
 from earful.rating.regressions import BayesianRegression, LevelLine, MonauralRegression, ShallowNetwork
 from earful.rating.validation import BASELINE, PROCEDURE, Scores, Validation
 from earful.version import __version__
 
-KIND, FORMAT = "rating model", 1
+KIND, FORMAT = "rating model", 2
 LEARNERS: dict[str, type[Learner]] = {
     "bayesian": BayesianRegression,
     "bayesian-monaural": MonauralRegression,
@@ -66,6 +66,8 @@ class Rated:
 class RatingModel:
     """Learns mean ratings on `scale`. `models` are the candidates; the A-weighted level is always compared.
 
+    With `ecma`, the models on features also get loudness, tonality and roughness by ECMA-418-2.
+
     After `fit`: `name` is the candidate chosen, `scores` has everyone's held-out predictions, and `expected` those
     of the whole procedure, which is the figure to expect on the next recording.
     """
@@ -84,11 +86,12 @@ class RatingModel:
         models: str | Sequence[str] = QUICK,
         *,
         scale: tuple[float, float] = (1, 5),
+        ecma: bool = False,
         epochs: int | None = None,
         seed: int = 0,
     ) -> None:
         self.models = [models] if isinstance(models, str) else list(models)
-        self.scale, self.epochs, self.seed = Scale(*scale), epochs, seed
+        self.scale, self.ecma, self.epochs, self.seed = Scale(*scale), ecma, epochs, seed
         self.description: dict[str, Any] = {}
 
     @property
@@ -110,7 +113,7 @@ class RatingModel:
     ) -> "RatingModel":
         """Sounds with equal `groups` stay on one side of every split. `by_segment` adds the paper's protocol."""
         names = dict.fromkeys([*(valid_choice("model", name, LEARNERS) for name in self.models), BASELINE])
-        described, means = [_described(sound) for sound in sounds], np.asarray(ratings, np.float64)
+        described, means = [self._described(sound) for sound in sounds], np.asarray(ratings, np.float64)
         grouped = np.arange(len(described)) if groups is None else np.asarray(groups)
         self._check_training_set(described, means, grouped)
         makers = {name: partial(LEARNERS[name], self.scale, self.seed, self.epochs) for name in names}
@@ -127,11 +130,12 @@ class RatingModel:
         self.description = {
             "model": self.name,
             "scale": [self.scale.low, self.scale.high],
+            "ecma": self.ecma,
             "sounds": len(described),
             "binaural": described[0].channels == 2 and (self.learner.needs_two_ears or self.name == "bayesian"),
             "lowest_rate_hz": min(_FULL_BAND_RATE_HZ, *(sound.sample_rate for sound in described)),
             "ranges": dict(
-                zip(FEATURES, np.column_stack([whole.min(axis=0), whole.max(axis=0)]).tolist(), strict=True)
+                zip(FEATURES, np.column_stack([whole.min(axis=0), whole.max(axis=0)]).tolist(), strict=False)
             ),
             "rmse": self.expected.rmse,
             "interval": _reach(self.expected),
@@ -168,7 +172,7 @@ class RatingModel:
         return Rated(rating, low, high, [ICBEN[c] for c in self.scale.classes(rating)], flags, unlike)
 
     def _suitable(self, audio: Audio) -> Sound:
-        sound = _described(audio)
+        sound = self._described(audio)
         if self.description["binaural"] and sound.channels == 1:
             raise SignalError(
                 "The sound is mono, and the model is binaural. Learn with --model bayesian-monaural for such sounds."
@@ -181,14 +185,17 @@ class RatingModel:
         return sound
 
     def _unlike(self, sound: Sound) -> tuple[str, ...]:
-        low, high = np.array([self.description["ranges"][name] for name in FEATURES]).T
-        margin = _RANGE_MARGIN * (high - low) + NOTICEABLE
-        outside = (sound.whole < low - margin) | (sound.whole > high + margin)
-        return tuple(
-            name
-            for name, out in zip(FEATURES if self.description["binaural"] else MONAURAL, outside, strict=False)
-            if out
-        )
+        features = sound.features(interaural=self.description["binaural"])
+        low, high = np.array([self.description["ranges"][FEATURES[feature]] for feature in features]).T
+        margin = _RANGE_MARGIN * (high - low) + NOTICEABLE[features]
+        outside = (sound.whole[features] < low - margin) | (sound.whole[features] > high + margin)
+        return tuple(FEATURES[feature] for feature in np.compress(outside, features))
+
+    def _described(self, audio: Audio) -> Sound:
+        if isinstance(audio, Sound) and audio.has_ecma == self.ecma:
+            return audio
+        pressure, sample_rate = (audio.pressure, audio.sample_rate) if isinstance(audio, Recording | Sound) else audio
+        return describe(pressure, sample_rate, ecma=self.ecma)
 
     def summary(self) -> dict[str, Any]:
         """The outcome of `fit`, as JSON."""
@@ -223,7 +230,10 @@ def load(path: PathName) -> RatingModel:
     else:
         session, description = onnx_file.load(path, KIND, FORMAT)
     with naming(path), damage_in(f"a {KIND}"):
-        model = RatingModel(description["model"], scale=description["scale"])
+        if description["format"] == 1:
+            _from_format_1(description)
+        description = {key: value for key, value in description.items() if key not in ("kind", "format", "version")}
+        model = RatingModel(description["model"], scale=description["scale"], ecma=description["ecma"])
         model.name, model.description, model.learner = (
             description["model"],
             description,
@@ -231,16 +241,17 @@ def load(path: PathName) -> RatingModel:
         )
         model.learner.state, model.learner.session = description["state"], session
         model.learner.onnx = content if session else None
-        ones = np.ones(len(FEATURES))
+        ones = np.ones(len(FEATURES) - len(ECMA) * (not model.ecma))
         if not np.isfinite(model.predict([Sound(np.zeros((48000, 2)), 48000, ones, ones[None], ())]).low).all():
             raise ValueError("it holds numbers that are not finite")
     return model
 
 
-def _described(audio: Audio) -> Sound:
-    if isinstance(audio, Sound):
-        return audio
-    return describe(audio.pressure, audio.sample_rate) if isinstance(audio, Recording) else describe(*audio)
+def _from_format_1(description: dict[str, Any]) -> None:
+    """It knew no features of ECMA-418-2, so a regression took the first so many."""
+    description["ecma"] = False
+    if coefficients := description["state"].get("coefficients"):
+        description["state"]["features"] = list(range(len(coefficients)))
 
 
 def _reach(scores: Scores) -> float:

@@ -12,7 +12,6 @@ from scipy.special import expit, logit, logsumexp
 
 from earful.extras import need
 from earful.kernels import Array
-from earful.rating.features import FEATURES, MONAURAL
 from earful.rating.learner import Item, Learner
 
 
@@ -44,9 +43,14 @@ TERMS = {
     "level difference": 0.5,
     "time difference": 0.03,
     "coherence": 0.03,
+    "log2(ECMA loudness + 0.1)": 0.05,
+    "√ECMA tonality": 0.03,
+    "√ECMA roughness": 0.02,
 }
 # Loudness, sharpness, roughness, fluctuation and tonality: the parts of every published annoyance model.
-_CORE = (1, 2, 3, 4, 6)
+# Those of ECMA-418-2 join them where they were asked for.
+_CORE = (1, 2, 3, 4, 6, 10, 11, 12)
+_LOGARITHMIC, _ROOTED = (1, 10), (3, 4, 6, 11, 12)
 # Each other term is thought to matter with this chance.
 _PRIOR_CHANCE = 0.2
 # How far beyond each end of the scale the logistic curve levels off, in widths of the scale: a clear ceiling, a
@@ -56,23 +60,26 @@ _MARGINS = (0.03, 0.15, 1.0)
 _SIGNAL_TO_NOISE = np.array([0.03, 1, 30, 1000])
 
 
-def _terms(items: Sequence[Item]) -> Array:
-    values = np.array([item.features for item in items])
-    values[:, 1] = np.log2(values[:, 1] + 0.1)
-    values[:, [3, 4, 6]] = np.sqrt(values[:, [3, 4, 6]])
-    return values
+def _terms(items: Sequence[Item], features: Sequence[int]) -> Array:
+    values = np.array([item.features for item in items]).T
+    return np.column_stack(
+        [
+            np.log2(values[f] + 0.1) if f in _LOGARITHMIC else np.sqrt(values[f]) if f in _ROOTED else values[f]
+            for f in features
+        ]
+    )
 
 
 @cache
-def _prior(count: int) -> tuple[Array, Array]:
+def _prior(features: tuple[int, ...]) -> tuple[Array, Array]:
     """Every prior variance of the coefficients that is weighed, as (priors, terms), and the log chance of each.
 
     Loudness has a size of its own. The rest of the core shares another with whichever other terms are included.
     """
-    optional = [term for term in range(count) if term not in _CORE]
+    optional = [term for term, feature in enumerate(features) if feature not in _CORE]
     variances, chances = [], []
     for included, loud, rest in product(product((0, 1), repeat=len(optional)), _SIGNAL_TO_NOISE, _SIGNAL_TO_NOISE):
-        variance = np.full(count, rest)
+        variance = np.full(len(features), rest)
         variance[optional] *= included
         variance[_CORE[0]] = loud
         variances.append(variance)
@@ -88,15 +95,17 @@ class BayesianRegression(Learner):
     coefficients. Linearising the curve makes each likelihood closed-form.
     """
 
-    features: ClassVar[int] = len(FEATURES)
+    interaural: ClassVar[bool] = True
 
     def fit(self, items: Sequence[Item], ratings: Array) -> None:
-        terms = _terms(items)[:, : self.features if items[0].sound.channels == 2 else len(MONAURAL)]
-        units = np.maximum(terms.std(axis=0), list(TERMS.values())[: terms.shape[1]])
+        features = items[0].sound.features(self.interaural)
+        terms, prior = _terms(items, features), _prior(tuple(features))
+        units = np.maximum(terms.std(axis=0), np.take(list(TERMS.values()), features))
         share = (ratings - self.scale.low) / (self.scale.high - self.scale.low)
-        fits = [(*_averaged(terms / units, share, margin), margin) for margin in _MARGINS]
+        fits = [(*_averaged(terms / units, share, margin, *prior), margin) for margin in _MARGINS]
         _, intercept, coefficients, inclusion, margin = max(fits, key=lambda fit: fit[0])
         self.state = {
+            "features": features,
             "margin": margin,
             "intercept": intercept,
             "coefficients": (coefficients / units).tolist(),
@@ -105,11 +114,9 @@ class BayesianRegression(Learner):
         }
 
     def predict(self, items: Sequence[Item]) -> Array:
-        coefficients = self.state["coefficients"]
         low, span = self._curve()
-        return self._bounded(
-            low + span * expit(self.state["intercept"] + _terms(items)[:, : len(coefficients)] @ coefficients)
-        )
+        total = self.state["intercept"] + _terms(items, self.state["features"]) @ self.state["coefficients"]
+        return self._bounded(low + span * expit(total))
 
     def _curve(self) -> tuple[float, float]:
         width, margin = self.scale.high - self.scale.low, self.state["margin"]
@@ -118,7 +125,8 @@ class BayesianRegression(Learner):
     def drivers(self) -> list[tuple[str, float, float, float]]:
         """Each term, its coefficient, its chance of mattering, and the effect of one deviation of it at mid-scale."""
         effects = np.multiply(self.state["coefficients"], self.state["spread"]) * self._curve()[1] / 4
-        listed = zip(TERMS, self.state["coefficients"], self.state["inclusion"], effects.tolist(), strict=False)
+        names = [list(TERMS)[feature] for feature in self.state["features"]]
+        listed = zip(names, self.state["coefficients"], self.state["inclusion"], effects.tolist(), strict=True)
         return sorted(listed, key=lambda driver: -abs(driver[3]))
 
     def explanation(self) -> list[str]:
@@ -128,16 +136,17 @@ class BayesianRegression(Learner):
 
 
 class MonauralRegression(BayesianRegression):
-    features = len(MONAURAL)
+    interaural = False
 
 
-def _averaged(terms: Array, share: Array, margin: float) -> tuple[float, float, Array, Array]:
+def _averaged(
+    terms: Array, share: Array, margin: float, variances: Array, chances: Array
+) -> tuple[float, float, Array, Array]:
     """The log evidence of one curve, with the posterior mean of its coefficients and each term's chance.
 
     A first pass, linearised at the ratings, finds the likeliest prior. Gauss-Newton steps fit the curve under that,
     and a second pass weighs all priors around the fit.
     """
-    variances, chances = _prior(terms.shape[1])
     place = (share + margin) / (1 + 2 * margin)
     evidence, _, _ = _linearised(terms, place, logit(place), variances)
     likeliest, fitted = variances[[np.argmax(evidence + chances)]], logit(place)
@@ -165,7 +174,7 @@ def _linearised(terms: Array, place: Array, around: Array, variances: Array) -> 
 
 
 class ShallowNetwork(Learner):
-    """The paper's comparison: seven features of each second, four tanh nodes, and one output."""
+    """The paper's comparison: seven features of each second (ten with ECMA-418-2), four tanh nodes, and one output."""
 
     def fit(self, items: Sequence[Item], ratings: Array) -> None:
         seconds = self._seconds(items)
@@ -196,4 +205,4 @@ class ShallowNetwork(Learner):
 
     @staticmethod
     def _seconds(items: Sequence[Item]) -> list[Array]:
-        return [item.sound.seconds[item.seconds, : len(MONAURAL)] for item in items]
+        return [item.sound.seconds[item.seconds][:, item.sound.features(interaural=False)] for item in items]

@@ -1,10 +1,45 @@
 """How names, numbers and times are worded, alike in plots, pages and the terminal."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
+from earful.analysis import ecma_columns
 from earful.analysis.rows import Row
+from earful.metrics.ecma.values import BINAURAL, LOUDNESS, TONALITY
+from earful.metrics.results import Quantity
+
+
+class Column(NamedTuple):
+    title: str
+    unit: str
+    text: Callable[[Row], str]
+
+
+def number_column(key: str, title: str, unit: str, decimals: int) -> Column:
+    return Column(title, unit, lambda row: number(row[key], decimals))
+
+
+def ecma_table(quantities: Sequence[Quantity], binaural: bool) -> Iterator[Column]:
+    """The single values of ECMA-418-2, and its verdicts."""
+    for quantity in quantities:
+        title, decimals = quantity.name.replace("ecma_", "ECMA "), 2 if quantity is LOUDNESS else 3
+        yield number_column(ecma_columns.value_column(quantity), title, quantity.unit, decimals)
+        if quantity is TONALITY:
+            yield number_column(ecma_columns.FREQUENCY, "at", "Hz", 0)
+        elif binaural:
+            yield number_column(
+                ecma_columns.value_column(BINAURAL[quantity.name]), "both ears", quantity.unit, decimals
+            )
+    if judged := {
+        q.name.removeprefix("ecma_"): ecma_columns.prominent_column(q) for q in quantities if q is not LOUDNESS
+    }:
+        yield Column("prominent", "", lambda row: ", ".join(name for name, key in judged.items() if row[key]) or "–")
+
+
+def has_binaural(row: Row) -> bool:
+    return any(row.get(ecma_columns.value_column(quantity)) is not None for quantity in BINAURAL.values())
 
 
 def printable(text: str) -> str:

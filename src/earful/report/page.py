@@ -37,6 +37,7 @@ def write_report(results: Results, path: Path) -> None:
         settings=results.settings,
         statistic=statistic,
         quantities=[(quantity, column(quantity, statistic)) for quantity in results.settings.quantities],
+        ecma=list(labels.ecma_table(results.settings.ecma_quantities, any(map(labels.has_binaural, measured)))),
         names=labels.short_names([row["file"] for row in rows]),
         ranks=ranks,
         worst=worst,

@@ -29,8 +29,16 @@ _CURVES = {
     "roughness": "Roughness\nasper",
     "fluctuation": "Fluctuation\nvacil",
     "tonality": "Tonality\nt.u.",
+    "ecma_loudness": "ECMA N\nsone_HMS",
+    "ecma_tonality": "ECMA T\ntu_HMS",
+    "ecma_roughness": "ECMA R\nasper_HMS",
 }
-_MAP_UNITS = {"loudness": "sone/Bark", "roughness": "asper/Bark"}
+# Each map's title, and its scale with the ends. A loudness row starts at 0; the others are centred on half a Bark.
+_MAPS = {
+    "loudness": ("Loudness\nsone/Bark", "Bark", (0, 24)),
+    "roughness": ("Roughness\nasper/Bark", "Bark", (0.25, 23.75)),
+    "ecma_tonality": ("ECMA tonality\ntu_HMS", "Bark_HMS", (0.25, 26.75)),
+}
 _WIDTH = 9.0
 MOST_CHANNELS = len(_CHANNEL_COLOURS)
 
@@ -159,26 +167,25 @@ def against_time(overview: Overview) -> Figure:
 
 
 def bark_map(overview: Overview, metric: str = "loudness") -> Figure:
-    """Where on the Bark scale and when the "loudness" or "roughness" lies, a map per channel on one colour scale."""
+    """Where on the Bark scale and when "loudness", "roughness" or "ecma_tonality" lies, a map per channel."""
     maps = overview.maps[valid_choice("map", metric, overview.maps)][:MOST_CHANNELS]
     figure = _Figure(0.6 + 1.05 * len(maps), top=0.1)
     stack = figure.subplots(len(maps), squeeze=False)[:, 0]
-    # A loudness row starts at 0 Bark; a roughness channel is centred on its half Bark.
-    barks = (0, 24) if metric == "loudness" else (0.25, 23.75)
+    title, scale, barks = _MAPS[metric]
     top = max(float(np.quantile(maps, 0.999)), 0.01)
     for values, row, axes in zip(maps, overview.rows, stack, strict=False):
         extent = (*_time_limits(overview), *barks)
         image = axes.imshow(
             values.T, "magma", vmin=0, vmax=top, origin="lower", aspect="auto", extent=extent, interpolation="nearest"
         )
-        axes.set_ylabel(f"{shortened(channel_label(row), 12)}\nBark", fontsize=8.5, parse_math=False)
+        axes.set_ylabel(f"{shortened(channel_label(row), 12)}\n{scale}", fontsize=8.5, parse_math=False)
         axes.yaxis.set_label_coords(-0.062, 0.5)
         axes.set_yticks([0, 8, 16, 24])
         axes.tick_params(labelsize=8)
         _time_axis(axes, overview, labelled=axes is stack[-1])
     box = figure.subplotpars
     bar = figure.colorbar(image, figure.add_axes((box.right + 0.012, box.bottom, 0.014, box.top - box.bottom)))
-    bar.set_label(f"{metric.capitalize()}\n{_MAP_UNITS[metric]}", fontsize=8.5)
+    bar.set_label(title, fontsize=8.5)
     bar.ax.tick_params(labelsize=8)
     return figure
 

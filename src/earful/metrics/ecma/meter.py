@@ -1,0 +1,119 @@
+"""One pass of the ear, which gives the frames of loudness, tonality and roughness, and those of two ears together."""
+
+import math
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from earful.audio.checks import valid_choice
+from earful.audio.conditioning import MODEL_RATE_HZ
+from earful.kernels import Array, scratch
+from earful.metrics.ecma import roughness, tonal, values
+from earful.metrics.ecma.ear import BANDS, Ear
+from earful.metrics.ecma.envelopes import BLOCK, HOP
+from earful.metrics.ecma.values import BINAURAL, LOUDNESS, ROUGHNESS, TONALITY
+from earful.metrics.loudness import FIELDS
+from earful.metrics.results import Quantity
+from earful.metrics.stream import Framer, Frames, Meter
+
+# Longer pieces make Python's share and the blocks that are computed twice small; the band signals take 17 MB.
+_PIECE = 16 * HOP
+
+
+class EcmaMeter(Meter):
+    """`names` are those of the wanted quantities. Their frames carry the patterns if `specific` is set.
+
+    Each quantity also has the series that its single value is made of. `tonal_bands` marks where tones are sought.
+    Unless `strict`, a signal that is too short gives no terms and no error.
+    """
+
+    title = "ECMA-418-2"
+    # The ear blocks 0 Hz itself. A high-pass would shift phases, which moves the values of impacts by 1 %.
+    takes = "centred"
+    delay_s = 3 * HOP / MODEL_RATE_HZ
+    #: Blocks and frames fall on a whole second once in this many.
+    grid_s = math.lcm(HOP, MODEL_RATE_HZ) // MODEL_RATE_HZ
+
+    def __init__(
+        self, names: Collection[str], field: str, specific: bool, strict: bool = True, tonal_bands: slice = slice(None)
+    ) -> None:
+        self.shortest_s = strict * max(values.SETTLING_S[name] for name in names)
+        self._names, self._specific, self._tonal_bands = names, specific, tonal_bands
+        self._ear = Ear(valid_choice("field", field, FIELDS))
+        self._splitter = tonal.Splitter() if {LOUDNESS.name, TONALITY.name} & set(names) else None
+        self._roughness = roughness.Roughness() if ROUGHNESS.name in names else None
+        self._framer = Framer(HOP, HOP)
+        self._history = np.zeros((BANDS, BLOCK), np.float32)
+        self._length = self._heard = self._rough_frames = 0
+        self._patterns: dict[Quantity, tuple[Array, Array]] = {}
+
+    def push(self, samples: Array, last: bool) -> dict[str, Frames]:
+        self._length += len(samples)
+        if last:  # The filters ring on, and the last blocks of loudness and tonality hear that.
+            samples = np.pad(samples, (0, tonal.LOOK_AHEAD + -(self._length + tonal.LOOK_AHEAD) % HOP))
+        first = (self._heard - tonal.LOOK_AHEAD) // tonal.FRAME + 1
+        splits = list(self._hear(self._framer.push(samples)[1].ravel(), last))
+        series: dict[str, Frames] = {}
+        if self._splitter:
+            joined = np.concatenate([np.empty((4, 0, BANDS)), *splits], axis=1)
+            index = first + np.arange(joined.shape[1])
+            inside = (index >= 0) & (index <= -(-self._length // tonal.FRAME))
+            series |= self._tonal(index[inside] * tonal.FRAME / MODEL_RATE_HZ, tonal.Split(*joined[:, inside]))
+        if self._roughness:
+            pattern = self._roughness.frames(last)
+            time = (self._rough_frames + np.arange(len(pattern))) * roughness.FRAME / MODEL_RATE_HZ
+            self._rough_frames += len(pattern)
+            self._patterns[ROUGHNESS] = time, pattern
+            series |= self._summed(ROUGHNESS, ROUGHNESS.name, time, pattern)
+        return series
+
+    def with_other_ear(self, other: Meter) -> dict[str, Frames]:
+        """The quadratic mean of the two patterns (clauses 7.1.11 and 8.1.5). The standard has none for tonality."""
+        assert isinstance(other, EcmaMeter)
+        series: dict[str, Frames] = {}
+        for quantity, (time, pattern) in self._patterns.items():
+            both = np.sqrt((pattern**2 + other._patterns[quantity][1] ** 2) / 2)
+            series |= self._summed(quantity, BINAURAL[quantity.name].name, time, both)
+        return series
+
+    def _hear(self, samples: Array, last: bool) -> Iterator[tonal.Split]:
+        for first in range(0, len(samples), _PIECE):
+            piece = samples[first : first + _PIECE]
+            start, end = self._heard, self._heard + len(piece)
+            # A little more than a multiple of 4096 to a row keeps the rows out of each other's cache lines.
+            bands = scratch("bands", BANDS * (BLOCK + len(piece) + 16), np.float32).reshape(BANDS, -1)
+            bands[:, :BLOCK] = self._history
+            self._ear.push(piece, bands, BLOCK)
+            self._history[:], self._heard = bands[:, len(piece) : len(piece) + BLOCK], end
+            if self._roughness and start < self._length:
+                self._roughness.hear(bands, start - BLOCK, min(end, self._length), last and self._length <= end)
+            if self._splitter:
+                yield self._splitter.push(bands, start - BLOCK, start - tonal.LOOK_AHEAD, end - tonal.LOOK_AHEAD)
+
+    def _tonal(self, time: Array, split: tonal.Split) -> dict[str, Frames]:
+        series: dict[str, Frames] = {}
+        if LOUDNESS.name in self._names:
+            self._patterns[LOUDNESS] = time, tonal.specific_loudness(split)
+            series |= self._summed(LOUDNESS, LOUDNESS.name, *self._patterns[LOUDNESS])
+            series[values.BASIS] = Frames(time, 0.5 * split.basis.sum(axis=1))
+        if TONALITY.name in self._names:
+            pattern = tonal.specific_tonality(split)
+            strongest = np.arange(len(time)), pattern[:, self._tonal_bands].argmax(axis=1)
+            total, frequency_hz = (part[:, self._tonal_bands][strongest] for part in (pattern, split.frequency_hz))
+            terms = values.tonality_terms(total, pattern, split.frequency_hz)
+            series |= self._series(TONALITY, TONALITY.name, Frames(time, total, pattern), terms)
+            series[values.TONAL_FREQUENCY.name] = Frames(time, frequency_hz * (total > 0))
+        return series
+
+    def _summed(self, quantity: Quantity, name: str, time: Array, pattern: Array) -> dict[str, Frames]:
+        total = 0.5 * pattern.sum(axis=1)
+        terms = (values.loudness_terms if quantity is LOUDNESS else values.roughness_terms)(total, pattern)
+        return self._series(quantity, name, Frames(time, total, pattern), terms)
+
+    def _series(self, quantity: Quantity, name: str, frames: Frames, terms: Array) -> dict[str, Frames]:
+        totals, settling_s = Frames(frames.time, frames.values), values.SETTLING_S[quantity.name]
+        return {
+            name: frames if self._specific else totals,
+            values.settled(name): totals.since(settling_s),
+            values.terms_of(name): Frames(frames.time, terms).since(settling_s),
+        }

@@ -1,0 +1,58 @@
+"""From the blocks' modulation to specific roughness, 50 times a second (clause 7.1.7)."""
+
+import math
+
+import numpy as np
+
+from earful.kernels import Array, kernel
+from earful.metrics.ecma.ear import BANDS
+from earful.metrics.ecma.envelopes import HOP, modulation_spectra
+from earful.metrics.ecma.lines import amplitudes
+
+#: Samples from one frame to the next.
+FRAME = 960
+
+_CALIBRATION = 0.0180685
+_RISE, _FALL = math.exp(-0.02 / 0.0625), math.exp(-0.02 / 0.5)
+_NOTHING = 1e-30  # The decay ends here, so that silence becomes exact zeros.
+
+
+class Roughness:
+    def __init__(self) -> None:
+        self._ends = [0]
+        self._amplitudes = np.zeros((1, BANDS))
+        self._frames = 0
+        self._state = np.zeros(BANDS)
+
+    def hear(self, bands: Array, origin: int, end: int, last: bool) -> None:
+        """Takes the blocks up to sample `end`, where the last one ends. Column 0 of `bands` is sample `origin`."""
+        runs = [range(self._ends[-1] + HOP, end + 1, HOP), range(end, end + bool(last and end % HOP))]
+        for ends in filter(None, runs):
+            self._ends += ends
+            found = amplitudes(modulation_spectra(bands, ends[0] - origin, len(ends)))
+            self._amplitudes = np.vstack([self._amplitudes, found])
+
+    def frames(self, last: bool) -> Array:
+        """The new (frames, bands) in asper per Bark_HMS. The curve up to a block needs the one after it."""
+        from scipy.interpolate import PchipInterpolator
+
+        if len(self._ends) < 3:
+            return np.empty((0, BANDS))
+        samples = np.arange(self._frames * FRAME, self._ends[-1 if last else -2] + 1, FRAME)
+        curve = np.maximum(PchipInterpolator(self._ends, self._amplitudes)(samples), 0)
+        self._frames += len(samples)
+        self._ends, self._amplitudes = self._ends[-3:], self._amplitudes[-3:]
+        concentration = np.sqrt((curve**2).mean(axis=1)) / np.maximum(curve.mean(axis=1), 1e-300)
+        exponent = 0.58449 + 0.37106 * (1 + np.tanh(1.6407 * (concentration - 2.5804))) / 2
+        specific: Array = _CALIBRATION * curve ** exponent[:, None]
+        _follow(specific, self._state)
+        return specific
+
+
+@kernel
+def _follow(frames: Array, state: Array) -> None:
+    """In place: quickly upward and slowly downward."""
+    for j in range(len(frames)):
+        for b in range(len(state)):
+            value = frames[j, b] + (state[b] - frames[j, b]) * (_RISE if frames[j, b] >= state[b] else _FALL)
+            frames[j, b] = state[b] = value if value > _NOTHING else 0.0
