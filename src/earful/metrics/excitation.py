@@ -297,23 +297,25 @@ def _energy(row: Array) -> float:
 def _inside(row: Array, tail_energy: float) -> tuple[int, int]:
     """The range of `row`, to the nearest cell, outside which no more than `tail_energy` lies on either side."""
     low, high, below, above = 0, len(row), 0.0, 0.0
-    while low + _CELL < high:
-        below += _cell_energy(row, low)
-        if below > tail_energy:
-            break
-        low += _CELL
-    while low + _CELL < high:
-        above += _cell_energy(row, high - _CELL)
-        if above > tail_energy:
-            break
-        high -= _CELL
+    for step in (16 * _CELL, _CELL):  # Long tails are crossed in strides.
+        while low + step < high:
+            further = below + _span_energy(row, low, step)
+            if further > tail_energy:
+                break
+            low, below = low + step, further
+    for step in (16 * _CELL, _CELL):
+        while low + step < high:
+            further = above + _span_energy(row, high - step, step)
+            if further > tail_energy:
+                break
+            high, above = high - step, further
     return low, high
 
 
 @inline
-def _cell_energy(row: Array, start: int) -> float:
+def _span_energy(row: Array, start: int, count: int) -> float:
     energy = f32(0)
-    for k in range(_CELL):
+    for k in range(count):
         energy += row[np.uint64(start + k)] ** 2
     return float(energy)
 
@@ -388,17 +390,19 @@ def _fill(phasors: Array, weights: Array, plan: Array, rows: Array, real: bool, 
     """
     width = spectra.shape[1] // 2
     for n in range(len(spectra)):
-        spectra[n, :] = 0
+        line = spectra[n]
+        for k in range(len(line)):
+            line[k] = 0
         if n < len(rows):
             entry = plan[rows[n]]
             first_bin, count = entry[_FIRST_BIN], entry[_BIN_COUNT]
             start = first_bin if real else 0
             for done in range(0, 1 if real else count, width):
                 source = phasors[rows[n] // CHANNELS, 2 * (first_bin + done) :]
-                weight, target = weights[entry[_FIRST_WEIGHT] + done :], spectra[n, 2 * start :]
+                weight, target = weights[entry[_FIRST_WEIGHT] + done :], line[2 * start :]
                 for k in range(min(count - done, width - start)):
-                    target[2 * k] += weight[k] * source[2 * k]
-                    target[2 * k + 1] += weight[k] * source[2 * k + 1]
+                    w, x, y = weight[k], source[2 * k], source[2 * k + 1]
+                    target[2 * k], target[2 * k + 1] = target[2 * k] + w * x, target[2 * k + 1] + w * y
 
 
 @kernel
