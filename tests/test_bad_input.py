@@ -106,12 +106,14 @@ def test_dc_offset_changes_no_result(duration_s, sample_rate):
     keys.assert_rows_close(rows[1:], rows[:1], rel=1e-3, abs=1e-6)
 
 
-def test_a_level_beyond_the_models_is_flagged_and_warned_of():
-    with pytest.warns(earful.RangeWarning):
-        result = earful.annoyance(tone(1000, 130, 2), FS)
+@pytest.mark.parametrize("function", [earful.annoyance, earful.ecma.loudness, earful.ecma.roughness])
+def test_a_level_beyond_the_models_is_flagged_and_warned_of(function):
+    with pytest.warns(earful.RangeWarning) as warned:
+        result = function(tone(1000, 130, 2), FS)
+    assert {warning.filename for warning in warned} == {__file__}
     assert result.flags == ("level_out_of_range",)
     assert np.isfinite(result.value)
-    assert earful.annoyance(tone(1000, 115, 2), FS).flags == ()
+    assert function(tone(1000, 115, 2), FS).flags == ()
 
 
 def test_the_loudest_signal_that_is_accepted_gives_finite_numbers():

@@ -7,6 +7,7 @@ from pathlib import Path
 import keys
 import numpy as np
 import pytest
+import scipy.signal
 import soundfile
 import soxr
 import torch
@@ -18,6 +19,7 @@ from test_cluster import cluster
 import earful
 from earful import onnx_file
 from earful.audio.signals import at_level, noise, tone
+from earful.metrics import fluctuation
 from earful.surrogate import frontend, model, training
 from earful.surrogate.corpus import SPLITS, find_clips, split_of
 from earful.surrogate.dataset import read_examples
@@ -235,6 +237,19 @@ def test_the_command_estimates_rows_without_pytorch(wav, run, tmp_path):
     run("analyze", ".", "--pa-per-unit", 1, "--every", 1, "--engine", "surrogate", "-o", "out.csv", **hidden)
     assert [row["engine"] for row in keys.rows(tmp_path / "out.csv")] == ["surrogate"] * 3 + ["exact"]
     assert "--every 1" in run("analyze", "a.wav", "--engine", "surrogate", status=2).stderr
-    assert "pip install '.[train]'" in run("surrogate", "train", "x", "-o", "m", status=2, **hidden).stderr
+    assert '-m pip install "earful[train]"' in run("surrogate", "train", "x", "-o", "m", status=2, **hidden).stderr
     script = "import earful, sys; earful.surrogate.load(); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True, cwd="/")
+
+
+def test_the_stored_filters_are_the_butterworth_designs():
+    high = scipy.signal.butter(2, fluctuation.HIGH_PASS_HZ, "highpass", fs=125, output="sos")
+    low = scipy.signal.butter(4, fluctuation.LOW_PASS_HZ, fs=125, output="sos")
+    np.testing.assert_allclose(frontend._BAND_PASS, [*high, *low], rtol=1e-6)
+    for rate, bank in frontend._BANKS.items():
+        designed = np.zeros((7, frontend.BANDS))
+        for band in np.flatnonzero(0.47 * rate > frontend._LOWER_HZ):
+            edges = frontend._LOWER_HZ[band], min(frontend._UPPER_HZ[band], 0.485 * rate)
+            _, poles, gain = scipy.signal.butter(3, edges, "bandpass", fs=rate, output="zpk")
+            designed[:, band] = [*-scipy.signal.zpk2sos([], poles, 1)[:, 4:].ravel(), gain**2 * 1000 / rate]
+        np.testing.assert_allclose(bank, designed.ravel(), rtol=1e-6)

@@ -1,5 +1,7 @@
 """Imports of packages that only an extra installs."""
 
+import shlex
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -10,4 +12,6 @@ def need(module: str, purpose: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        raise EarfulError(f"{purpose} needs {module}. In Earful's folder, run: pip install '.[{extra}]'") from error
+        # With Earful in place, pip fetches only what the extra adds, wherever Earful itself came from.
+        command = f'{shlex.quote(sys.executable)} -m pip install "earful[{extra}]"'
+        raise EarfulError(f"{purpose} needs {module}, from the extra {extra}. Run: {command}") from error

@@ -1,6 +1,7 @@
 """The one pool of threads on which all channels, metrics and files are computed."""
 
 import os
+import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
@@ -9,6 +10,8 @@ from typing import TypeVar
 from earful.errors import EarfulError
 
 Result = TypeVar("Result")
+
+POOL_NAME = "earful"
 
 
 def thread_count() -> int:
@@ -25,18 +28,24 @@ def thread_count() -> int:
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """One pool per process, since a forked child inherits the object but not its threads."""
-    return ThreadPoolExecutor(threads, thread_name_prefix="earful")
+    return ThreadPoolExecutor(threads, thread_name_prefix=POOL_NAME)
 
 
 def run_all(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
-    """Run independent tasks, started in the order given. A task must not call `run_all` itself."""
+    """Run independent tasks, started in the order given. A task may itself call `run_all`."""
     threads = thread_count()
     if threads == 1 or len(tasks) == 1:
         return [task() for task in tasks]
     pool = _pool(threads, os.getpid())
     futures = [pool.submit(task) for task in tasks]
-    wait(futures)
-    return [future.result() for future in futures]
+    taken: dict[int, Result] = {}
+    try:
+        # A thread of the pool must not wait for a task that no thread is free to start, so it takes those back.
+        if threading.current_thread().name.startswith(POOL_NAME):
+            taken = {index: tasks[index]() for index, future in enumerate(futures) if future.cancel()}
+    finally:
+        wait([future for future in futures if not future.cancelled()])
+    return [taken[index] if index in taken else future.result() for index, future in enumerate(futures)]
 
 
 def read_ahead(items: Iterator[Result]) -> Generator[tuple[Result, bool], None, None]:

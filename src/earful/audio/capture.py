@@ -70,7 +70,7 @@ def microphone(device: str | None, sample_rate: int, channels: int) -> Iterator[
         except (sounddevice.PortAudioError, ValueError) as error:
             if not heard:
                 raise EarfulError(
-                    f"Cannot open the microphone: {error}. See --list-devices, --rate and --channels."
+                    f"Cannot open the microphone: {error}. See --list-devices, --sample-rate and --channel-count."
                 ) from error
             time.sleep(1)
         else:

@@ -139,7 +139,7 @@ def load(path: Path, selection: Selection, calibration: Calibration) -> Recordin
         if found.uncalibrated:
             raise CalibrationError(next(iter(found.uncalibrated.values())))
         if len(found.tracks) > 1:
-            raise FileError("Its channels differ in sample rate or length. Choose some with channels=[...].")
+            raise FileError("Its channels differ in sample rate or length. Choose some that agree, with channels.")
         (track,) = found.tracks
         pressure = np.concatenate(list(track.blocks(audio, 1 << 16)))
         remarks = [f"Channel {channel.number} is skipped: {reason}." for channel, reason in found.skipped.items()]

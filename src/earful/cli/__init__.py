@@ -1,5 +1,6 @@
 """The `earful` command. A command imports what it needs when it runs, so that help is quick."""
 
+import gc
 import io
 import logging
 import os
@@ -60,6 +61,8 @@ def main() -> None:
     """Exits with 0 if all went well, 1 if some file failed, 2 if the command could not run, and 130 if interrupted."""
     # Earful runs its own threads and has no work for those of BLAS, which spin for a while after they start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Numba's import makes a million lasting objects. Searching them for garbage is a fifth of a short run.
+    gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     log = logging.getLogger("earful")
@@ -70,3 +73,5 @@ def main() -> None:
     except EarfulError as error:
         log.error("Error: %s", error)
         sys.exit(2)
+    finally:
+        gc.freeze()

@@ -53,22 +53,19 @@ def learn(
     seed: options.Seed = 0,
 ) -> None:
     """Learn a model that rates sounds as the panel did, and say how well it will do on the next recording."""
-    from earful.audio.checks import valid_choice
     from earful.audio.recording import Selection
     from earful.cli import terminal
     from earful.jury import check, read_ratings
     from earful.jury.study import read_study
     from earful.rating import files
-    from earful.rating.model import LEARNERS, QUICK, RatingModel
+    from earful.rating.model import QUICK, RatingModel
     from earful.report.learning import learning_document
 
     report = report or output.with_name(f"{output.stem}.report.html")
     options.check_report(report)
     check_writable(output)
     options.check_not_input(output, [ratings, calibration_table])
-    names = [
-        valid_choice("model", name.strip(), LEARNERS) for listed in model or QUICK for name in listed.lower().split(",")
-    ]
+    names = [name.strip() for listed in model or QUICK for name in listed.lower().split(",")]
     by_segment = options.by_segment(split)
     columns = {
         "file": file_column,
@@ -89,15 +86,16 @@ def learn(
     else:
         sources = files.study_sources(read_study(ratings))
     panel = check(answers, normality=False)
+    learned = RatingModel(names, scale=(panel.scale.low, panel.scale.high), ecma=ecma, epochs=epochs, seed=seed)
+    learned.require_extras()
     rated = [sound.file for sound in panel.sounds]
     with terminal.ProgressBar(resumable=False) as bar:
-        sounds = dict(zip(rated, files.described([sources[name] for name in rated], ecma, bar.show), strict=True))
+        sounds = dict(zip(rated, files.described([sources[name] for name in rated], learned, bar.show), strict=True))
     # Excerpts of one recording, under whatever names, are one group at the least.
     groups = [
         f"group {answers.groups[name]}" if name in answers.groups else str(sources[name].path.resolve())
         for name in rated
     ]
-    learned = RatingModel(names, scale=(panel.scale.low, panel.scale.high), ecma=ecma, epochs=epochs, seed=seed)
     with terminal.ProgressBar(resumable=False, activity="Learning") as bar:
         learned.fit(
             sounds.values(), [sound.mean for sound in panel.sounds], groups, by_segment=by_segment, progress=bar.show

@@ -32,8 +32,10 @@ def monitor(
         Option("--file", metavar="FILE", help="Replay a recording; or - for raw samples on standard input."),
     ] = None,
     realtime: Annotated[bool, Option("--realtime", help="Replay at the speed of the sound.")] = False,
-    rate: Annotated[int, Option(metavar="HZ", help="The sample rate of live input.")] = 48000,
-    channels: Annotated[int, Option(min=1, max=64, metavar="N", help="The number of channels of live input.")] = 1,
+    rate: Annotated[int, Option("--sample-rate", "--rate", metavar="HZ", help="Of live input.")] = 48000,
+    channels: Annotated[
+        int, Option("--channel-count", "--channels", min=1, max=64, metavar="N", help="Of live input.")
+    ] = 1,
     format: Annotated[
         str, Option(metavar="NAME", help="Of raw samples: S16_LE, S24_3LE, S32_LE or FLOAT_LE.")
     ] = "S16_LE",
@@ -80,6 +82,9 @@ def monitor(
         return
     if (file and device) or (file and file.is_dir()):
         raise EarfulError("Give one source: --device, or --file with one recording.")
+    if file and file != Path("-") and (calibrate or channels > 1):
+        # Elsewhere --channels 2 chooses the second channel, so it must not pass here without effect.
+        raise EarfulError("--channel-count and --calibrate are for live input. A recording is replayed whole.")
     rate, format = valid_rate(rate), valid_choice("format", format.upper(), capture.PCM_FORMATS)
     stretches = (
         iter([capture.pcm_blocks(sys.stdin.buffer, rate, channels, format)])

@@ -113,9 +113,9 @@ def channel_list(options: list[str] | None) -> tuple[int | str, ...]:
 
 
 def by_segment(split: str) -> bool:
-    if split not in ("recordings", "segments"):
-        raise EarfulError(f"Unknown split {split!r}; choose from recordings, segments.")
-    return split == "segments"
+    from earful.audio.checks import valid_choice
+
+    return valid_choice("split", split, ("recordings", "segments")) == "segments"
 
 
 def engine(name: str) -> Any:

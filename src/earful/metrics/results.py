@@ -3,6 +3,9 @@
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from inspect import currentframe
+from itertools import takewhile
+from traceback import walk_stack
 from typing import Any
 
 import numpy as np
@@ -156,7 +159,7 @@ class Measurement:
     def series(self, quantity: Quantity, flags: tuple[str, ...] = (), alike: bool = False) -> Series:
         frames = self.frames(quantity.name, alike)
         flags += range_flags(frames.out_of_range)
-        warn_of_range(quantity.name, flags)
+        warn_of_range(flags)
         bark = None if quantity.bark is None else quantity.bark.copy()
         return Series(
             frames.time, frames.values, frames.specific, bark, quantity.name, quantity.unit, quantity.model, flags
@@ -167,7 +170,10 @@ def range_flags(out_of_range: Array | None) -> tuple[str, ...]:
     return (OUT_OF_RANGE,) if out_of_range is not None and out_of_range.any() else ()
 
 
-def warn_of_range(name: str, flags: tuple[str, ...]) -> None:
+def warn_of_range(flags: tuple[str, ...]) -> None:
     if OUT_OF_RANGE in flags:
-        message = f"The sound exceeds about 120 dB, the end of the {name} model's range. Check the calibration."
-        warnings.warn(message, RangeWarning, stacklevel=4)
+        message = "The sound exceeds about 120 dB, where the models end. Check the calibration."
+        inside = takewhile(
+            lambda called: called[0].f_globals["__name__"].startswith("earful."), walk_stack(currentframe())
+        )
+        warnings.warn(message, RangeWarning, stacklevel=1 + len(list(inside)))

@@ -67,7 +67,7 @@ def loudness_from_levels(levels_db: npt.ArrayLike, *, field: str = "free") -> St
 
 
 def _warned(result: StationaryLoudness) -> StationaryLoudness:
-    warn_of_range(LOUDNESS.name, result.flags)
+    warn_of_range(result.flags)
     return result
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import softmax
 
 from earful import onnx_file
-from earful.extras import need
 from earful.kernels import Array
 from earful.rating.features import Sound
 from earful.rating.learner import Item, Learner
@@ -22,6 +21,7 @@ class BinauralMfccCnn(Learner):
 
     needs_two_ears = True
     quick = False
+    extras: ClassVar[dict[str, str]] = {"torch": "train", "onnx": "train"}
     ears: ClassVar[int] = 2
 
     def inputs(self, item: Item) -> Array:
@@ -30,8 +30,6 @@ class BinauralMfccCnn(Learner):
         return _cepstra[item.sound][item.seconds, : self.ears]
 
     def fit(self, items: Sequence[Item], ratings: Array) -> None:
-        for module in ("torch", "onnx"):
-            need(module, "Training a CNN", "train")
         from earful.rating.networks import trained
 
         inputs, classes = [self.inputs(item) for item in items], self.scale.classes(ratings)

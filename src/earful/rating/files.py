@@ -1,7 +1,6 @@
 """The sounds that ratings name, and rows of ratings for new files."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -15,9 +14,9 @@ from earful.errors import EarfulError, FileError, naming
 from earful.jury.ratings import Ratings
 from earful.jury.store import Store
 from earful.jury.study import Study
+from earful.processes import on_processes
 from earful.rating.features import LONGEST_S, Sound, describe
 from earful.rating.model import RatingModel
-from earful.threads import thread_count
 
 Result = TypeVar("Result")
 Progress = Callable[[float, float], None]
@@ -67,8 +66,14 @@ def study_sources(study: Study) -> dict[str, Source]:
     }
 
 
-def described(sources: Sequence[Source], ecma: bool, progress: Progress) -> list[Sound]:
-    return list(_in_parallel(lambda source: source.sound(ecma), sources, progress))
+def described(sources: Sequence[Source], model: RatingModel, progress: Progress) -> list[Sound]:
+    """The samples are kept only for a network that learns from them."""
+
+    def sound(source: Source) -> Sound:
+        whole = source.sound(model.ecma)
+        return whole if model.needs_samples else replace(whole, pressure=whole.pressure[:0].copy())
+
+    return list(_in_parallel(sound, sources, progress))
 
 
 def rated_rows(
@@ -107,10 +112,6 @@ def rated_rows(
 
 
 def _in_parallel(work: Callable[[Source], Result], sources: Sequence[Source], progress: Progress) -> Iterator[Result]:
-    with ThreadPoolExecutor(thread_count()) as feeders:
-        try:
-            for done, result in enumerate(feeders.map(work, sources), 1):
-                progress(done, len(sources))
-                yield result
-        finally:
-            feeders.shutdown(cancel_futures=True)
+    for done, result in enumerate(on_processes(work, sources), 1):
+        progress(done, len(sources))
+        yield result

@@ -34,6 +34,8 @@ class Learner(ABC):
     needs_two_ears: ClassVar[bool] = False
     #: Whether it can be fitted the hundreds of times that leaving out each recording, nested, takes.
     quick: ClassVar[bool] = True
+    #: The modules that `fit` imports, and the extra that installs each.
+    extras: ClassVar[dict[str, str]] = {}
 
     def __init__(self, scale: Scale, seed: int = 0, epochs: int | None = None) -> None:
         self.scale, self.seed, self.epochs = scale, seed, epochs

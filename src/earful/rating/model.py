@@ -18,6 +18,7 @@ from earful.audio.formats.base import damage_in
 from earful.audio.recording import Recording
 from earful.audio.scale import PathName
 from earful.errors import EarfulError, SignalError, naming
+from earful.extras import need
 from earful.jury.ratings import ICBEN, Scale
 from earful.kernels import Array
 from earful.rating.cnns import BinauralMfccCnn, MonauralMfccCnn, TimeSeriesCnn
@@ -90,9 +91,15 @@ class RatingModel:
         epochs: int | None = None,
         seed: int = 0,
     ) -> None:
-        self.models = [models] if isinstance(models, str) else list(models)
+        self.models = [
+            valid_choice("model", name, LEARNERS) for name in ([models] if isinstance(models, str) else models)
+        ]
         self.scale, self.ecma, self.epochs, self.seed = Scale(*scale), ecma, epochs, seed
         self.description: dict[str, Any] = {}
+
+    @property
+    def needs_samples(self) -> bool:
+        return not all(LEARNERS[name].quick for name in self.models)
 
     @property
     def expected(self) -> Scores:
@@ -112,7 +119,8 @@ class RatingModel:
         progress: Callable[[float, float], None] = lambda done, total: None,
     ) -> "RatingModel":
         """Sounds with equal `groups` stay on one side of every split. `by_segment` adds the paper's protocol."""
-        names = dict.fromkeys([*(valid_choice("model", name, LEARNERS) for name in self.models), BASELINE])
+        self.require_extras()
+        names = dict.fromkeys([*self.models, BASELINE])
         described, means = [self._described(sound) for sound in sounds], np.asarray(ratings, np.float64)
         grouped = np.arange(len(described)) if groups is None else np.asarray(groups)
         self._check_training_set(described, means, grouped)
@@ -143,6 +151,12 @@ class RatingModel:
             "state": self.learner.state,
         }
         return self
+
+    def require_extras(self) -> None:
+        """To be asked before long work, not after it."""
+        for learner in (LEARNERS[name] for name in self.models):
+            for module, extra in learner.extras.items():
+                need(module, "Learning this model", extra)
 
     def _check_training_set(self, sounds: Sequence[Sound], ratings: Array, groups: Array) -> None:
         if not ratings.shape == groups.shape == (len(sounds),):

@@ -10,7 +10,6 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import expit, logit, logsumexp
 
-from earful.extras import need
 from earful.kernels import Array
 from earful.rating.learner import Item, Learner
 
@@ -176,11 +175,15 @@ def _linearised(terms: Array, place: Array, around: Array, variances: Array) -> 
 class ShallowNetwork(Learner):
     """The paper's comparison: seven features of each second (ten with ECMA-418-2), four tanh nodes, and one output."""
 
+    extras: ClassVar[dict[str, str]] = {"sklearn": "jury"}
+
     def fit(self, items: Sequence[Item], ratings: Array) -> None:
+        from sklearn.neural_network import MLPRegressor
+
         seconds = self._seconds(items)
         x, y = np.concatenate(seconds), np.repeat(ratings, [len(rows) for rows in seconds])
         x_mean, x_spread, y_mean, y_spread = x.mean(axis=0), x.std(axis=0) + 1e-6, y.mean(), y.std() + 1e-9
-        network = need("sklearn.neural_network", "The shallow network", "jury").MLPRegressor(
+        network = MLPRegressor(
             hidden_layer_sizes=(4,),
             activation="tanh",
             solver="lbfgs",

@@ -1,9 +1,6 @@
 """Cross-validation of the candidates, and of the choice among them."""
 
-import multiprocessing
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +8,9 @@ import numpy as np
 
 from earful.jury.ratings import Scale
 from earful.kernels import Array
+from earful.processes import on_processes
 from earful.rating.features import Sound
 from earful.rating.learner import Item, Learner
-from earful.threads import thread_count
 
 BASELINE = "level"
 #: The name under which the whole procedure, with the choice made inside each fold, is scored.
@@ -86,7 +83,8 @@ class Validation:
         everything = np.arange(len(self._ratings))
         results = {name: np.zeros((2, len(everything))) for name in [*self._makers, "mean", PROCEDURE]}
         folds = grouped_folds(self._groups, self._ratings, self.folds)
-        for done, (held, predictions) in enumerate(zip(folds, self._each_fold(folds), strict=True), 1):
+        each = (on_processes if self._quick else map)(self._fold, folds)  # PyTorch has threads of its own.
+        for done, (held, predictions) in enumerate(zip(folds, each, strict=True), 1):
             for name, predicted in predictions.items():
                 results[name][:, held] = predicted
             self._advance(done, self.folds)
@@ -115,17 +113,7 @@ class Validation:
             for name, r in joined.items()
         }
 
-    def _each_fold(self, folds: list[Array]) -> Iterator[dict[str, Any]]:
-        """The nested fits are mostly Python, so they need processes; forked ones start at once with all loaded."""
-        if not (self._quick and len(self._makers) > 2 and thread_count() > 1 and sys.platform == "linux"):
-            yield from map(self.fold, folds)
-            return
-        with ProcessPoolExecutor(
-            min(thread_count(), len(folds)), multiprocessing.get_context("fork"), _inherited.append, (self,)
-        ) as pool:
-            yield from pool.map(_inherited_fold, folds)
-
-    def fold(self, held: Array) -> dict[str, Any]:
+    def _fold(self, held: Array) -> dict[str, Any]:
         training, testing = np.flatnonzero(~held), np.flatnonzero(held)
         predictions: dict[str, Any] = {
             name: self._held_out(make, training, testing) for name, make in self._makers.items()
@@ -153,13 +141,6 @@ class Validation:
             for error, make in zip(errors, self._makers.values(), strict=True):
                 error[held] = self._held_out(make, training[~held], training[held])[0] - self._ratings[training[held]]
         return list(self._makers)[int((errors**2).sum(axis=1).argmin())]
-
-
-_inherited: list[Validation] = []
-
-
-def _inherited_fold(held: Array) -> dict[str, Any]:
-    return _inherited[0].fold(held)
 
 
 def _stratified(classes: Array, seed: int) -> Iterator[tuple[Array, Array]]:

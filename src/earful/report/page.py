@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from earful.analysis.batch import Results
+from earful.analysis.journal import Entry
 from earful.analysis.rows import FLAGS, Row, column
+from earful.processes import on_processes
 from earful.report import labels, plots
 from earful.report.document import png, svg, write_page
 
@@ -65,13 +67,20 @@ def _flag_counts(rows: list[Row]) -> Counter[str]:
 
 
 def _details(results: Results, worst: list[Row]) -> Iterator[dict[str, Any]]:
-    entries, size = {entry.job.label: entry for entry in results.entries}, 0
-    for row in worst[:_MOST_DETAILS]:
-        tracks = []
-        for overview in entries[row["file"]].overviews():
-            maps = {metric: png(plots.bark_map(overview, metric)) for metric in overview.maps}
-            tracks.append({"overview": overview, "curves": (curves := png(plots.against_time(overview))), "maps": maps})
-            size += len(curves) + sum(map(len, maps.values()))
-            if size > _DETAIL_BYTES:
-                return
+    entries, shown, size = {entry.job.label: entry for entry in results.entries}, worst[:_MOST_DETAILS], 0
+    for row, tracks in zip(shown, on_processes(_plotted, [entries[row["file"]] for row in shown]), strict=True):
+        size += sum(len(image) for track in tracks for image in [track["curves"], *track["maps"].values()])
+        if size > _DETAIL_BYTES:
+            return
         yield {"row": row, "tracks": tracks}
+
+
+def _plotted(entry: Entry) -> list[dict[str, Any]]:
+    return [
+        {
+            "overview": overview,
+            "curves": png(plots.against_time(overview)),
+            "maps": {metric: png(plots.bark_map(overview, metric)) for metric in overview.maps},
+        }
+        for overview in entry.overviews()
+    ]

@@ -4,16 +4,15 @@ There are three groups of features, each (features, bands) and each a mean over 
 A network's weights hold for these features only, so any change here needs a new `model.FORMAT`.
 """
 
+import json
 import math
-from functools import cache
+from pathlib import Path
 
 import numpy as np
-import scipy.signal
 
 from earful.audio.checks import REFERENCE_PA
 from earful.audio.conditioning import MODEL_RATE_HZ
 from earful.kernels import Array, inline, kernel
-from earful.metrics.fluctuation import HIGH_PASS_HZ, LOW_PASS_HZ
 from earful.metrics.stream import Framer, Frames, Meter
 from earful.metrics.tables import table
 
@@ -46,33 +45,21 @@ _CORE_SCALE = 0.0635 * 10 ** (np.clip(_THRESHOLD_DB, 3, 30) / 40)
 _HEARING = np.concatenate([10 ** (-_THRESHOLD_DB / 10), _SMOOTHING, _CORE_SCALE, _SLOPE_PER_BAND]).astype(f32)
 
 _ROUGH_MS, _FLUCTUATION_MS, _POOLED_MS, _LOUD_MS = 200, 2000, 8, 20
-_BLACKMAN = scipy.signal.get_window("blackman", _ROUGH_MS).astype(f32)
-_BAND_PASS = np.vstack(
-    [
-        scipy.signal.butter(2, HIGH_PASS_HZ, "highpass", fs=1000 / _POOLED_MS, output="sos"),
-        scipy.signal.butter(4, LOW_PASS_HZ, fs=1000 / _POOLED_MS, output="sos"),
-    ]
-).astype(f32)
+_BLACKMAN = np.blackman(_ROUGH_MS + 1)[:-1].astype(f32)
+# Butterworth filters: the fluctuation band-pass as sections, and for each rate the bands' sixth-order band-passes as
+# six rows of feedback and one of power gain. They are stored, since importing scipy.signal would take longer than
+# estimating five minutes of sound. A test designs them anew.
+_FILTERS = json.loads(Path(__file__).with_name("filters.json").read_bytes())
+_BAND_PASS = np.array(_FILTERS["band_pass"], f32)
+_BANKS = {rate: np.array(_FILTERS[f"bank_{rate}"], f32).ravel() for rate in (16_000, MODEL_RATE_HZ)}
 _TINY = 1e-9  # Far below hearing. It keeps divisors above zero and recursions off denormal numbers.
-
-
-@cache
-def _bank(sample_rate: int) -> Array:
-    """Sixth-order band-passes: six rows of feedback and one of power gain. Bands above Nyquist stay empty."""
-    coefficients = np.zeros((7, BANDS))
-    for band in np.flatnonzero(0.47 * sample_rate > _LOWER_HZ):
-        edges = _LOWER_HZ[band], min(_UPPER_HZ[band], 0.485 * sample_rate)
-        _, poles, gain = scipy.signal.butter(3, edges, "bandpass", fs=sample_rate, output="zpk")
-        sections = scipy.signal.zpk2sos([], poles, 1)
-        coefficients[:, band] = [*-sections[:, 4:].ravel(), gain**2 * 1000 / sample_rate]
-    return coefficients.ravel().astype(f32)
 
 
 def segment_features(segments: Array, sample_rate: int) -> Array:
     """(n, features, bands) of (n, samples) pascals, each segment on its own."""
     features = np.zeros((len(segments), FEATURES, BANDS), f32)
     samples = np.array(segments, f32, order="C")
-    _segments(samples, sample_rate // 1000, _bank(sample_rate), _HEARING, _BLACKMAN, _BAND_PASS, features)
+    _segments(samples, sample_rate // 1000, _BANKS[sample_rate], _HEARING, _BLACKMAN, _BAND_PASS, features)
     return features
 
 
@@ -92,7 +79,7 @@ class FeatureMeter(Meter):
     def push(self, samples: Array, last: bool) -> dict[str, Frames]:
         time, blocks = self._samples.push(samples)
         envelopes = np.empty((len(blocks) * _LOUD_MS, BANDS), f32)
-        _envelopes(blocks.ravel(), 48, _bank(MODEL_RATE_HZ), self._bank_state, envelopes)
+        _envelopes(blocks.ravel(), 48, _BANKS[MODEL_RATE_HZ], self._bank_state, envelopes)
         loud = np.zeros((len(blocks), ROUGH, BANDS), f32)
         _loudness(envelopes, _HEARING, self._loud_state, loud)
         rough_s, frames = self._rough.push(envelopes.ravel())

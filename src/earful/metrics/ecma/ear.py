@@ -51,8 +51,11 @@ class Ear:
         self._band_state = np.zeros(10 * _LANES, f32)
         self._started = False
 
-    def push(self, samples: Array, bands: Array, start: int) -> None:
-        """Writes the band signals of a multiple of 256 samples to `bands[:, start:]`."""
+    def push(self, samples: Array, bands: Array, start: int) -> Array:
+        """Writes the band signals of a multiple of 256 samples to `bands[:, start:]`.
+
+        Returns the signal behind the middle ear.
+        """
         drive = samples / REFERENCE_PA
         if not self._started:
             drive[: len(_FADE_IN)] *= _FADE_IN
@@ -62,6 +65,7 @@ class Ear:
             bands[:, start:] = 0
         else:
             _split(drive.astype(f32), _GAMMATONES, self._band_state, bands, start)
+        return drive
 
 
 def basis_loudness(bands: Array, which: range, first_end: int, hop: int, count: int) -> Array:

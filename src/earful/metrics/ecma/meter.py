@@ -1,7 +1,9 @@
 """One pass of the ear, which gives the frames of loudness, tonality and roughness, and those of two ears together."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,15 +11,18 @@ from earful.audio.checks import valid_choice
 from earful.audio.conditioning import MODEL_RATE_HZ
 from earful.kernels import Array, scratch
 from earful.metrics.ecma import roughness, tonal, values
-from earful.metrics.ecma.ear import BANDS, Ear
+from earful.metrics.ecma.ear import BANDS, HOPS, Ear
 from earful.metrics.ecma.envelopes import BLOCK, HOP
 from earful.metrics.ecma.values import BINAURAL, LOUDNESS, ROUGHNESS, TONALITY
 from earful.metrics.loudness import FIELDS
 from earful.metrics.results import Quantity
 from earful.metrics.stream import Framer, Frames, Meter
+from earful.threads import run_all
 
 # Longer pieces make Python's share and the blocks that are computed twice small; the band signals take 17 MB.
 _PIECE = 16 * HOP
+# 120 dB. The standard states no limit, but as in the other models a sound above it is flagged.
+_HIGHEST_POWER = 1e12
 
 
 class EcmaMeter(Meter):
@@ -45,10 +50,12 @@ class EcmaMeter(Meter):
         self._framer = Framer(HOP, HOP)
         self._history = np.zeros((BANDS, BLOCK), np.float32)
         self._length = self._heard = self._rough_frames = 0
+        self._loud_hops: list[int] = []
         self._patterns: dict[Quantity, tuple[Array, Array]] = {}
 
     def push(self, samples: Array, last: bool) -> dict[str, Frames]:
         self._length += len(samples)
+        del self._loud_hops[:-HOPS]  # No frame is further behind.
         if last:  # The filters ring on, and the last blocks of loudness and tonality hear that.
             samples = np.pad(samples, (0, tonal.LOOK_AHEAD + -(self._length + tonal.LOOK_AHEAD) % HOP))
         first = (self._heard - tonal.LOOK_AHEAD) // tonal.FRAME + 1
@@ -83,12 +90,16 @@ class EcmaMeter(Meter):
             # A little more than a multiple of 4096 to a row keeps the rows out of each other's cache lines.
             bands = scratch("bands", BANDS * (BLOCK + len(piece) + 16), np.float32).reshape(BANDS, -1)
             bands[:, :BLOCK] = self._history
-            self._ear.push(piece, bands, BLOCK)
+            power = (self._ear.push(piece, bands, BLOCK).reshape(-1, HOP) ** 2).mean(axis=1)
+            self._loud_hops += (start // HOP + np.flatnonzero(power > _HIGHEST_POWER)).tolist()
             self._history[:], self._heard = bands[:, len(piece) : len(piece) + BLOCK], end
-            if self._roughness and start < self._length:
-                self._roughness.hear(bands, start - BLOCK, min(end, self._length), last and self._length <= end)
+            paths: list[Callable[[], tonal.Split | None]] = []
             if self._splitter:
-                yield self._splitter.push(bands, start - BLOCK, start - tonal.LOOK_AHEAD, end - tonal.LOOK_AHEAD)
+                paths.append(partial(self._splitter.push, bands, start - BLOCK, start, end))
+            if self._roughness and start < self._length:
+                ending = last and self._length <= end
+                paths.append(partial(self._roughness.hear, bands, start - BLOCK, min(end, self._length), ending))
+            yield from filter(None, run_all(paths))
 
     def _tonal(self, time: Array, split: tonal.Split) -> dict[str, Frames]:
         series: dict[str, Frames] = {}
@@ -111,9 +122,10 @@ class EcmaMeter(Meter):
         return self._series(quantity, name, Frames(time, total, pattern), terms)
 
     def _series(self, quantity: Quantity, name: str, frames: Frames, terms: Array) -> dict[str, Frames]:
-        totals, settling_s = Frames(frames.time, frames.values), values.SETTLING_S[quantity.name]
+        loud = np.isin(np.round(frames.time * MODEL_RATE_HZ) // HOP, self._loud_hops)
+        totals, settling_s = Frames(frames.time, frames.values, None, loud), values.SETTLING_S[quantity.name]
         return {
-            name: frames if self._specific else totals,
+            name: replace(totals, specific=frames.specific) if self._specific else totals,
             values.settled(name): totals.since(settling_s),
             values.terms_of(name): Frames(frames.time, terms).since(settling_s),
         }

@@ -1,6 +1,7 @@
 """Tonal and noise loudness (clauses 6.2.6 to 6.2.8), and the patterns of tonality and loudness that come of them."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from earful.kernels import Array, kernel
 from earful.metrics.ecma.ear import BANDS, CENTRE_HZ, EPSILON, HOPS
 from earful.metrics.ecma.periodicity import BASIS, FREQUENCY, GROUPS, TONAL, WHOLE, periodicities
+from earful.threads import run_all
 
 #: Samples from one frame to the next.
 FRAME = 256
@@ -35,15 +37,19 @@ class Splitter:
         self._state = np.zeros((3, 3 * BANDS))
 
     def push(self, bands: Array, origin: int, start: int, end: int) -> Split:
-        """The frames after sample `start`, up to and with `end`. Both are multiples of `LOOK_AHEAD`.
+        """The frames that the samples from `start` to `end` complete. Both are multiples of `LOOK_AHEAD`.
 
         Column 0 of `bands` is sample `origin`.
         """
+        start, end = start - LOOK_AHEAD, end - LOOK_AHEAD
         frames = np.empty((4, (end - start) // FRAME, BANDS))
-        for size, group in GROUPS.items():
+
+        def fill(size: int) -> None:
             hop = size // HOPS
             blocks = periodicities(bands, size, start - origin, (end - start) // hop + 1, max(0, 1 - start // hop))
-            _interpolate(blocks, hop // FRAME, group[0], frames)
+            _interpolate(blocks, hop // FRAME, GROUPS[size][0], frames)
+
+        run_all([partial(fill, size) for size in sorted(GROUPS, key=lambda size: -len(GROUPS[size]))])
         whole, raw = frames[WHOLE], frames[TONAL]
         smoothed = np.hstack([whole, raw, raw / (np.maximum(whole - raw, 0) + EPSILON)])
         _low_pass(smoothed, self._state)
