@@ -1,6 +1,6 @@
 """The rating models on car_hvac and on simulated panels: learning.py [PART...]
 
-The parts are models (half an hour on one core; it needs PyTorch), panels and speed.
+The parts are cnns (half an hour on one core; it needs PyTorch), models, seeds, panels and speed.
 """
 
 import subprocess
@@ -20,10 +20,10 @@ HVAC = common.SHARED / "data/ratings/car_hvac"
 EPOCHS = {"car_hvac": 80, "simulated": 20}
 
 
-def compare(study, table, **calibration):
+def compare(study, table, names, **calibration):
     panel = earful.jury.check(earful.jury.read_ratings(table), normality=False)
     sounds = [describe(earful.read(table.parent / sound.file, **calibration).pressure, 48000) for sound in panel.sounds]
-    for name in ("mfcc-cnn", "mfcc-cnn-monaural", "time-cnn", "shallow", "bayesian", "level"):
+    for name in names:
         model = earful.rating.RatingModel(name, scale=(panel.scale.low, panel.scale.high), epochs=EPOCHS[study])
         model.fit(sounds, [sound.mean for sound in panel.sounds], by_segment=True)
         unseen, optimistic = model.expected, model.segment_scores[name]
@@ -37,14 +37,29 @@ def compare(study, table, **calibration):
         )
 
 
-def models():
+def cnns():
+    models(("mfcc-cnn", "mfcc-cnn-monaural", "time-cnn"))
+
+
+def models(names=("shallow", "committee", "bayesian", "level")):
     row(
         "Study", "Model", "RMSE, unseen recordings", "Right class", "RMSE, paper's protocol", "Right class", header=True
     )
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([EARFUL, "jury", "example", folder], check=True, capture_output=True)
-        compare("simulated", Path(folder, "simulated-ratings.csv"))
-    compare("car_hvac", HVAC / "ratings.csv", pa_per_unit=1)
+        compare("simulated", Path(folder, "simulated-ratings.csv"), names)
+    compare("car_hvac", HVAC / "ratings.csv", names, pa_per_unit=1)
+
+
+def seeds():
+    panel = earful.jury.check(earful.jury.read_ratings(HVAC / "ratings.csv"), normality=False)
+    sounds = [describe(earful.read(HVAC / sound.file, pa_per_unit=1).pressure, 48000) for sound in panel.sounds]
+    for candidates in (("bayesian", "committee"), ("bayesian", "shallow")):
+        made = [earful.rating.RatingModel(candidates, scale=(0, 100), seed=seed) for seed in range(8)]
+        errors = [model.fit(sounds, [sound.mean for sound in panel.sounds]).expected.rmse for model in made]
+        print(
+            f"car_hvac, {' or '.join(candidates)}, seeds 0 to 7: RMSE {np.round(errors, 1)}, mean {np.mean(errors):.1f}"
+        )
 
 
 def panels():
@@ -60,7 +75,7 @@ def panels():
         header=True,
     )
     for title, names, options in [
-        ("as in the example", ("bayesian", "shallow"), {}),
+        ("as in the example", ("bayesian", "committee"), {}),
         ("as in the example", "bayesian", {}),
         ("as in the example", "level", {}),
         ("shuffled", "bayesian", {"shuffled": True}),
@@ -88,5 +103,5 @@ def speed():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["models", "panels", "speed"]:
+    for part in sys.argv[1:] or ["cnns", "models", "seeds", "panels", "speed"]:
         globals()[part]()

@@ -61,7 +61,7 @@ def main() -> None:
     """Exits with 0 if all went well, 1 if some file failed, 2 if the command could not run, and 130 if interrupted."""
     # Earful runs its own threads and has no work for those of BLAS, which spin for a while after they start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Numba's import makes a million lasting objects. Searching them for garbage is a fifth of a short run.
+    # Numba's import makes many lasting objects. Searching them for garbage is a sixth of a short run.
     gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

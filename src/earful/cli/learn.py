@@ -11,8 +11,8 @@ from earful.cli import options
 from earful.errors import EarfulError
 
 _MODELS = (
-    "Candidates, with commas between: bayesian, bayesian-monaural, shallow, mfcc-cnn, mfcc-cnn-monaural, "
-    "time-cnn. By default bayesian,shallow."
+    "Candidates, with commas between: bayesian, bayesian-monaural, committee, shallow, mfcc-cnn, mfcc-cnn-monaural, "
+    "time-cnn. By default bayesian,committee."
 )
 
 

@@ -39,6 +39,8 @@ class Learner(ABC):
 
     def __init__(self, scale: Scale, seed: int = 0, epochs: int | None = None) -> None:
         self.scale, self.seed, self.epochs = scale, seed, epochs
+        #: Whether the fit only serves to choose among candidates, so that a rougher one will do.
+        self.on_trial = False
         self.state: dict[str, Any] = {}
         self.onnx: Any = None
         self.session: Any = None

@@ -24,7 +24,7 @@ from earful.kernels import Array
 from earful.rating.cnns import BinauralMfccCnn, MonauralMfccCnn, TimeSeriesCnn
 from earful.rating.features import ECMA, FEATURES, NOTICEABLE, Sound, describe
 from earful.rating.learner import Item, Learner
-from earful.rating.regressions import BayesianRegression, LevelLine, MonauralRegression, ShallowNetwork
+from earful.rating.regressions import BayesianRegression, Committee, LevelLine, MonauralRegression, ShallowNetwork
 from earful.rating.validation import BASELINE, PROCEDURE, Scores, Validation
 from earful.version import __version__
 
@@ -32,13 +32,14 @@ KIND, FORMAT = "rating model", 2
 LEARNERS: dict[str, type[Learner]] = {
     "bayesian": BayesianRegression,
     "bayesian-monaural": MonauralRegression,
+    "committee": Committee,
     "shallow": ShallowNetwork,
     "mfcc-cnn": BinauralMfccCnn,
     "mfcc-cnn-monaural": MonauralMfccCnn,
     "time-cnn": TimeSeriesCnn,
     BASELINE: LevelLine,
 }
-QUICK = ("bayesian", "shallow")
+QUICK = ("bayesian", "committee")
 UNLIKE = "unlike_training_set"
 COVERAGE = 0.9
 

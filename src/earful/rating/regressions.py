@@ -176,6 +176,7 @@ class ShallowNetwork(Learner):
     """The paper's comparison: seven features of each second (ten with ECMA-418-2), four tanh nodes, and one output."""
 
     extras: ClassVar[dict[str, str]] = {"sklearn": "jury"}
+    members: ClassVar[int] = 1
 
     def fit(self, items: Sequence[Item], ratings: Array) -> None:
         from sklearn.neural_network import MLPRegressor
@@ -183,22 +184,26 @@ class ShallowNetwork(Learner):
         seconds = self._seconds(items)
         x, y = np.concatenate(seconds), np.repeat(ratings, [len(rows) for rows in seconds])
         x_mean, x_spread, y_mean, y_spread = x.mean(axis=0), x.std(axis=0) + 1e-6, y.mean(), y.std() + 1e-9
-        network = MLPRegressor(
-            hidden_layer_sizes=(4,),
-            activation="tanh",
-            solver="lbfgs",
-            alpha=0.01,
-            max_iter=100,
-            random_state=self.seed,
-        )
+        members = 1 if self.on_trial else self.members
+        networks = [
+            MLPRegressor(
+                hidden_layer_sizes=(4,), activation="tanh", solver="lbfgs", alpha=0.01, max_iter=100, random_state=seed
+            )
+            for seed in range(self.seed * members, (self.seed + 1) * members)
+        ]
         with warnings.catch_warnings(action="ignore"):  # Stopping before convergence is what keeps it from overfitting.
-            network.fit((x - x_mean) / x_spread, (y - y_mean) / y_spread)
-        (hidden, output), (hidden_bias, output_bias) = network.coefs_, network.intercepts_
+            for network in networks:
+                network.fit((x - x_mean) / x_spread, (y - y_mean) / y_spread)
+        # The mean of several networks is one network with all their nodes.
+        hidden, hidden_bias = (
+            np.hstack([n.coefs_[0] for n in networks]),
+            np.hstack([n.intercepts_[0] for n in networks]),
+        )
         self.state = {
             "hidden": (hidden / x_spread[:, None]).tolist(),
             "hidden_bias": (hidden_bias - x_mean / x_spread @ hidden).tolist(),
-            "output": (output[:, 0] * y_spread).tolist(),
-            "output_bias": output_bias[0] * y_spread + y_mean,
+            "output": (np.hstack([n.coefs_[1][:, 0] for n in networks]) * y_spread / members).tolist(),
+            "output_bias": np.mean([n.intercepts_[1] for n in networks]) * y_spread + y_mean,
         }
 
     def predict(self, items: Sequence[Item]) -> Array:
@@ -209,3 +214,9 @@ class ShallowNetwork(Learner):
     @staticmethod
     def _seconds(items: Sequence[Item]) -> list[Array]:
         return [item.sound.seconds[item.seconds][:, item.sound.features(interaural=False)] for item in items]
+
+
+class Committee(ShallowNetwork):
+    """The mean of three such networks. One alone owes much to where its weights happened to start."""
+
+    members = 3

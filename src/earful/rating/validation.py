@@ -116,7 +116,7 @@ class Validation:
     def _fold(self, held: Array) -> dict[str, Any]:
         training, testing = np.flatnonzero(~held), np.flatnonzero(held)
         predictions: dict[str, Any] = {
-            name: self._held_out(make, training, testing) for name, make in self._makers.items()
+            name: self._held_out(make(), training, testing) for name, make in self._makers.items()
         }
         mean = self._ratings[training].mean()
         return predictions | {
@@ -124,8 +124,7 @@ class Validation:
             PROCEDURE: predictions[self._choice(training)],
         }
 
-    def _held_out(self, make: Callable[[], Learner], training: Array, testing: Array) -> tuple[Array, Array]:
-        learner = make()
+    def _held_out(self, learner: Learner, training: Array, testing: Array) -> tuple[Array, Array]:
         learner.fit([self._items[i] for i in training], self._ratings[training])
         return learner.predict_classes([self._items[i] for i in testing])
 
@@ -139,7 +138,10 @@ class Validation:
         errors = np.zeros((len(self._makers), len(training)))
         for held in grouped_folds(self._groups[training], self._ratings[training], _INNER_FOLDS):
             for error, make in zip(errors, self._makers.values(), strict=True):
-                error[held] = self._held_out(make, training[~held], training[held])[0] - self._ratings[training[held]]
+                (learner := make()).on_trial = True
+                error[held] = (
+                    self._held_out(learner, training[~held], training[held])[0] - self._ratings[training[held]]
+                )
         return list(self._makers)[int((errors**2).sum(axis=1).argmin())]
 
 
