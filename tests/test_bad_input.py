@@ -137,3 +137,16 @@ def test_any_float_array_works_and_is_left_alone(convert):
     before = np.array(signal)
     assert earful.annoyance(signal, FS).value == pytest.approx(earful.annoyance(GOOD, FS).value, rel=1e-4)
     np.testing.assert_array_equal(signal, before)
+
+
+@pytest.mark.parametrize("text", ["[[1], 2]", "[" * 2000, "9" * 400, "9" * 5000, "{}"], ids=lambda text: text[:9])
+def test_an_absurd_setting_is_named(wav, tmp_path, text):
+    (tmp_path / "earful.toml").write_text(f"pa_per_unit = {text}")
+    with pytest.raises(earful.CalibrationError, match=r"earful\.toml"):
+        earful.read(wav("a.wav", GOOD))
+
+
+def test_an_absurd_number_in_a_table_is_named_with_its_row(tmp_path):
+    (tmp_path / "r.csv").write_text("file,mean,sd,n\na,20,1e308,9\nb,45,8,9\n")
+    with pytest.raises(earful.FileError, match=r"row 2: sd is 1e\+308"):
+        earful.jury.read_ratings("r.csv")

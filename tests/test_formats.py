@@ -1,12 +1,12 @@
-import struct
+import subprocess
+import sys
+from pathlib import Path
 
 import nptdms
 import numpy as np
 import pytest
 import pyuff
 import soundfile
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from sounds import random_sound
 
 import earful
@@ -243,33 +243,9 @@ def test_uff_data_sets_are_channels_and_a_short_one_is_flagged(tmp_path):
     assert "claims 0.6 s, but it holds 0.3 s" in earful.analyze(path, metrics="levels")[0]["note"]
 
 
-@pytest.fixture(scope="module")
-def specimens(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("specimens")
-    tdms_file(folder / "a.tdms")
-    uff_file(folder / "a.uff")
-    soundfile.write(folder / "a.wav", SOUND[:2000, 0], 48000)
-    ansys = b"le00" + struct.pack("<IfH1sH2s", 11, 2.0, 1, b"m", 2, b"Pa")
-    wave = (folder / "a.wav").read_bytes()
-    vendors = b"bext\x13\0\0\0" + b"0dBFS = 128.1 dBSPL\0LEA " + struct.pack("<I", len(ansys)) + ansys
-    (folder / "a.wav").write_bytes(wave[:36] + vendors + b"\0" + wave[36:])
-    (folder / "a.hdf").write_bytes(
-        head_file("1", "simultaneous", 1 / 48000, 999, [("m", "Pa", "INT24", 1e-7)], bytes(range(250)) * 12)
-    )
-    return folder
-
-
-@pytest.mark.parametrize(("name", "header_bytes"), [("a.wav", 100), ("a.hdf", 330), ("a.uff", 900), ("a.tdms", 330)])
-@settings(max_examples=80)
-@given(data=st.data())
-def test_a_damaged_header_gives_rows_or_a_message(specimens, name, header_bytes, data):
-    content = bytearray((specimens / name).read_bytes())
-    changes = st.tuples(st.integers(0, header_bytes), st.sampled_from(b"\0\xff\x7f09-. \ne*"))
-    for place, byte in data.draw(st.lists(changes, min_size=1, max_size=4)):
-        content[place] = byte
-    (path := specimens / f"damaged-{name}").write_bytes(content)
-    for row in earful.analyze(path, pa_per_unit=1, metrics="levels"):
-        assert row["error"] or row["note"] or row["duration_s"] > 0
+def test_every_parser_gives_a_result_or_a_clear_error_for_damaged_files():
+    done = subprocess.run([sys.executable, Path(__file__).with_name("fuzz.py"), "120"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr[-2000:]
 
 
 def test_other_files_say_what_they_are(tmp_path):

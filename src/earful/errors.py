@@ -31,3 +31,15 @@ def naming(subject: object) -> Iterator[None]:
         yield
     except EarfulError as error:
         raise type(error)(f"{subject}: {error}") from error
+
+
+@contextmanager
+def damage_in(format_name: str) -> Iterator[None]:
+    """Parsers meet a damaged file with all kinds of exception; this makes them one."""
+    try:
+        yield
+    except EarfulError:
+        raise
+    except Exception as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise FileError(f"The file is truncated, damaged or not {format_name} ({cause}).") from error

@@ -76,8 +76,10 @@ def read_bytes(path: Path) -> bytes:
 def check_description(path: Path, description: dict[str, Any], kind: str, format: int) -> None:
     if description.get("kind") != kind:
         raise FileError(f"{path} is a {description.get('kind', 'file of another program')}, not a {kind}.")
+    if not isinstance(description.get("format"), int):
+        raise FileError(f"{path} is damaged: it does not say which format it has.")
     if description["format"] > format:
-        raise FileError(f"{path} is from a newer Earful ({description['version']}). Upgrade to use it.")
+        raise FileError(f"{path} is from a newer Earful ({description.get('version')}). Upgrade to use it.")
 
 
 def session(content: bytes) -> Any:

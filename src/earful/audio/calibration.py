@@ -19,7 +19,7 @@ from earful.audio.checks import REFERENCE_PA, valid_block
 from earful.audio.conditioning import OffsetFilter
 from earful.audio.formats.base import AudioFile, Channel
 from earful.audio.scale import Numbers, PathName, Scale, stated_scale
-from earful.errors import CalibrationError, EarfulError, naming
+from earful.errors import CalibrationError, naming
 
 OVERRIDDEN = "calibration_overridden"
 SETTINGS_FILE = "earful.toml"
@@ -172,7 +172,7 @@ def _read_settings(path: Path | None) -> Scale | str | None:
         if unknown := settings.keys() - _SETTINGS:
             raise CalibrationError(f"Unknown setting {min(unknown)!r}; the settings are {', '.join(_SETTINGS)}.")
         scale = stated_scale(**settings, folder=path.parent)
-    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError, EarfulError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         return f"{path}: {error}"
     return scale and replace(scale, source=f"{scale.source} in {path}")
 

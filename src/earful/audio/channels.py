@@ -7,7 +7,7 @@ from earful.audio.checks import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
 from earful.audio.formats.base import AudioFile, Channel
 from earful.errors import FileError
 
-_EARS = {"left": 1, "l": 1, "right": 2, "r": 2}
+_EARS = {"left": "1", "l": "1", "right": "2", "r": "2"}
 
 
 def find_channel(channels: Sequence[Channel], wanted: int | str) -> Channel:
@@ -17,9 +17,9 @@ def find_channel(channels: Sequence[Channel], wanted: int | str) -> Channel:
     if len(named) == 1 and not key.isdecimal():
         return named[0]
     digits = key.removeprefix("channel").removeprefix("ch").strip()
-    number = int(digits) if digits.isdecimal() else _EARS.get(key) if len(channels) == 2 else None
+    number = digits.lstrip("0") if digits.isdecimal() else _EARS.get(key) if len(channels) == 2 else None
     for channel in channels:
-        if channel.number == number:
+        if str(channel.number) == number:
             return channel
     present = ", ".join(f"{c.number} ({c.name})" if c.name else str(c.number) for c in channels)
     raise FileError(f"There is no {'single ' if named else ''}channel {wanted!r}; the file has {present}.")

@@ -18,6 +18,7 @@ from earful.kernels import Array
 CALIBRATOR_DB = 94.0
 _HIGHEST_DB = 200.0
 _SAME_DB = 0.1
+_LARGEST = 1e300
 
 PathName = str | PathLike[str]
 Numbers = float | Sequence[float]
@@ -105,9 +106,9 @@ def _gain(level_db: float) -> float:
 
 
 def _numbers(name: str, given: Numbers, above: float, below: float) -> tuple[float, ...]:
-    values: list[Any] = list(given) if isinstance(given, list | tuple | np.ndarray) and np.ndim(given) else [given]
+    values: list[Any] = list(given) if np.iterable(given) and not isinstance(given, str | dict) else [given]
     if not values or not all(
-        isinstance(v, Real) and not isinstance(v, bool) and above < float(v) < below for v in values
+        isinstance(v, Real) and not isinstance(v, bool) and v < min(below, _LARGEST) and not v <= above for v in values
     ):
         limits = f"above {above:g}" if below == math.inf else f"between {above:g} and {below:g}"
         raise CalibrationError(f"{name} must be a number {limits}, not {' '.join(map(repr, values)) or 'nothing'}.")

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from earful.audio.formats.base import damage_in
-from earful.errors import FileError
+from earful.errors import FileError, damage_in
 
 _MOST_BYTES = 50 << 20
 _MOST_ROWS = 1 << 20
 _LAST_HEADER_ROW = 200
+_LARGEST = 1e15
 _SEPARATORS = ",;\t|"
 
 Cell = str | float
@@ -33,8 +33,12 @@ class Line:
     def value(self, column: str, unit: str = "") -> float:
         """A number with a decimal point or comma, and perhaps a unit that matches the pattern `unit`."""
         cell = self.cells[column]
-        if not isinstance(cell, str):
-            return cell
+        value = self._parsed(column, cell, unit) if isinstance(cell, str) else cell
+        if abs(value) > _LARGEST:
+            raise FileError(f"{column} is {value:g}, which is too large to be meant.")
+        return value
+
+    def _parsed(self, column: str, cell: str, unit: str) -> float:
         text = re.sub(rf"\s*({unit})$", "", cell, flags=re.IGNORECASE).replace("−", "-").lstrip("'")
         if self.comma_separated and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
             raise FileError(f"{cell!r} may be {text.replace(',', '.')} or {text.replace(',', '')}. Write one of these.")

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from earful.errors import FileError
+from earful.audio.checks import valid_choice
+from earful.errors import FileError, damage_in, naming
 from earful.jury.design import Trial
 from earful.jury.ratings import Answer, Ratings
 from earful.jury.study import METHODS, Study, read_study
@@ -18,6 +19,7 @@ from earful.jury.study import METHODS, Study, read_study
 FORMAT = 1
 MOST_LISTENERS = 10_000
 
+_KIND = "a study's answers"
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE study (fingerprint TEXT, method TEXT, names TEXT, operator_token TEXT NOT NULL);
@@ -77,7 +79,7 @@ class Store:
                 if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
                     raise StoreError(f"{self.path} is from a newer Earful. Upgrade to use it.")
                 yield database
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             raise StoreError(f"Cannot use the answers in {self.path}: {error}.") from error
 
     def open_for(self, study: Study) -> str:
@@ -122,10 +124,11 @@ class Store:
         with self._transaction() as database:
             query = (_LISTENERS.format("1"), []) if token is None else (_LISTENERS.format("token = ?"), [token])
             rows = database.execute(*query).fetchall()
-        return [
-            Participant(n, link, trials and json.loads(trials), bool(ready), *rest)
-            for n, link, trials, ready, *rest in rows
-        ]
+        with naming(self.path), damage_in(_KIND):
+            return [
+                Participant(n, link, trials and json.loads(trials), bool(ready), *rest)
+                for n, link, trials, ready, *rest in rows
+            ]
 
     def consent(self, listener: Participant, trials: list[Trial]) -> None:
         with self._transaction() as database:
@@ -144,27 +147,25 @@ class Store:
     def rows(self) -> tuple[str, list[dict[str, Any]]]:
         """The method, and the answers as a ratings table."""
         with self._transaction() as database:
-            method, names = database.execute("SELECT method, names FROM study").fetchone()
+            study = database.execute("SELECT method, names FROM study").fetchone()
             answers = database.execute("SELECT * FROM answer ORDER BY listener, trial").fetchall()
-        listeners, names, rows = {listener.number: listener for listener in self.listeners()}, json.loads(names), []
-        for number, trial, value, answered_utc in answers:
-            stimuli, repeat = (listeners[number].trials or [])[trial]
-            heard = [names[place] for place in stimuli]
-            given = (
-                {"first": heard[0], "second": heard[1], "chosen": heard[value - 1]}
-                if method == "paired"
-                else {"file": heard[0], "rating": value}
-            )
-            rows.append(
-                given
-                | {
-                    "listener": listeners[number].name,
-                    "repeat": repeat,
-                    "trial": trial + 1,
-                    "answered_utc": answered_utc,
-                }
-            )
-        return method, rows
+        listeners = {listener.number: listener for listener in self.listeners()}
+        with naming(self.path), damage_in(_KIND):
+            method, names = valid_choice("method", study[0], METHODS), json.loads(study[1])
+            return method, [_row(method, names, listeners[number], *answer) for number, *answer in answers]
+
+
+def _row(
+    method: str, names: list[str], listener: Participant, trial: int, value: int, answered_utc: str
+) -> dict[str, Any]:
+    stimuli, repeat = (listener.trials or [])[trial]
+    heard = [names[place] for place in stimuli]
+    given: dict[str, Any] = (
+        {"first": heard[0], "second": heard[1], "chosen": heard[value - 1]}
+        if method == "paired"
+        else {"file": heard[0], "rating": int(value)}
+    )
+    return given | {"listener": listener.name, "repeat": repeat, "trial": trial + 1, "answered_utc": answered_utc}
 
 
 def study_ratings(path: Path) -> Ratings:

@@ -133,7 +133,7 @@ def read_study(path: Path) -> Study:
             settings = tomllib.loads(path.read_text("utf-8-sig"))
         except OSError as error:
             raise FileError(f"Cannot open the study: {error.strerror}.") from error
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise FileError(f"The study is not valid TOML in UTF-8: {error}.") from error
         if _whole(settings, "format", 1, 1 << 30) > FORMAT:
             raise FileError("The study is from a newer Earful. Upgrade to use it.")
@@ -183,7 +183,8 @@ def _stimulus(number: int, entry: Any, clip_s: float) -> Stimulus:
         _only(entry, [field.name for field in fields(Stimulus)])
         channels, scale = entry.get("channels"), audio_scale.stated_scale(pa_per_unit=entry.get("pa_per_unit", []))
         whole = isinstance(channels, list) and all(type(channel) is int for channel in channels)
-        if not (isinstance(entry.get("file"), str) and whole and scale and len(scale.factors) == len(channels) <= 2):
+        named = isinstance(entry.get("file"), str) and "\0" not in entry["file"]
+        if not (named and whole and scale and len(scale.factors) == len(channels) <= 2):
             raise FileError("It needs a file, one or two channels, and a pa_per_unit for each.")
         start_s = valid_seconds("start_s", entry.get("start_s", 0))
         length_s = valid_seconds("length_s", entry.get("length_s", clip_s), least=0.2)

@@ -14,10 +14,9 @@ import scipy.special
 from earful import onnx_file
 from earful.atomic import replacing
 from earful.audio.checks import valid_choice
-from earful.audio.formats.base import damage_in
 from earful.audio.recording import Recording
 from earful.audio.scale import PathName
-from earful.errors import EarfulError, SignalError, naming
+from earful.errors import EarfulError, SignalError, damage_in, naming
 from earful.extras import need
 from earful.jury.ratings import ICBEN, Scale
 from earful.kernels import Array

@@ -11,8 +11,7 @@ import numpy as np
 
 from earful.analysis.rows import column
 from earful.analysis.settings import Settings
-from earful.audio.formats.base import damage_in
-from earful.errors import FileError, naming
+from earful.errors import FileError, damage_in, naming
 from earful.kernels import Array
 from earful.surrogate.corpus import split_of
 

@@ -30,6 +30,8 @@ def open_file(path: Path) -> Iterator[AudioFile]:
     suffix = path.suffix.lower()
     with ExitStack() as resources:
         try:
+            if "\0" in str(path):
+                raise FileError("A file's name cannot hold a NUL character.")
             if path.exists() and not path.is_file():
                 raise FileError("This is a folder or a device, not a recording.")
             stream = resources.enter_context(path.open("rb"))

@@ -2,14 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-from earful.errors import EarfulError, FileError
 from earful.kernels import Array
 
 _PASCALS = {"pa": 1.0, "pascal": 1.0, "pascals": 1.0, "n/m2": 1.0, "n/m^2": 1.0, "n/m²": 1.0}
@@ -80,15 +79,3 @@ def missing_samples(declared: float, present: float, sample_rate: float) -> str:
         f"The file is truncated: its header claims {declared / sample_rate:.5g} s, "
         f"but it holds {present / sample_rate:.5g} s."
     )
-
-
-@contextmanager
-def damage_in(format_name: str) -> Iterator[None]:
-    """Parsers meet a damaged file with all kinds of exception; this makes them one."""
-    try:
-        yield
-    except EarfulError:
-        raise
-    except Exception as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
-        raise FileError(f"The file is truncated, damaged or not {format_name} ({cause}).") from error

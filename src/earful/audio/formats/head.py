@@ -9,8 +9,8 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from earful.audio.formats.base import AudioFile, Channel, damage_in, missing_samples, numbers, spans
-from earful.errors import FileError
+from earful.audio.formats.base import AudioFile, Channel, missing_samples, numbers, spans
+from earful.errors import FileError, damage_in
 from earful.kernels import Array
 
 _FORMAT = "HEAD acoustics time data"

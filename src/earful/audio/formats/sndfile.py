@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 import numpy as np
 import soundfile
 
-from earful.audio.formats.base import AudioFile, Channel, damage_in, missing_samples
+from earful.audio.formats.base import AudioFile, Channel, missing_samples
 from earful.audio.formats.chunks import read_chunks
-from earful.errors import FileError
+from earful.errors import FileError, damage_in
 from earful.kernels import Array
 
 _FORMAT = "audio in a format that Earful reads"

@@ -8,7 +8,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from earful.audio.formats.base import AudioFile, Channel, damage_in, spans
+from earful.audio.formats.base import AudioFile, Channel, spans
+from earful.errors import damage_in
 from earful.kernels import Array
 
 _FORMAT = "TDMS"

@@ -7,8 +7,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from earful.audio.formats.base import AudioFile, Channel, damage_in, missing_samples, spans
-from earful.errors import FileError
+from earful.audio.formats.base import AudioFile, Channel, missing_samples, spans
+from earful.errors import FileError, damage_in
 from earful.kernels import Array
 
 _FORMAT = "UFF 58"
