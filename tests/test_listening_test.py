@@ -19,9 +19,10 @@ import earful
 from earful.audio.recording import Selection
 from earful.audio.signals import noise
 from earful.jury import design
+from earful.jury.drafting import write_study
 from earful.jury.playback import Playback
 from earful.jury.store import Store
-from earful.jury.study import read_study, write_study
+from earful.jury.study import read_study
 from earful.rating.files import study_sources
 
 # Gives the page a device of the wanted rate, and lets the test hear what it plays.

@@ -8,12 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from earful.analysis.analyzer import Observer, summarizer
 from earful.analysis.intervals import Summary, Window
 from earful.analysis.overview import Overview, OverviewMaker
 from earful.analysis.rows import Row, RowMaker
 from earful.analysis.series import SeriesRequest, SeriesWriter
 from earful.analysis.settings import Settings
+from earful.analysis.summarizer import Observer, summarizer
 from earful.audio.calibration import Calibration
 from earful.audio.formats import open_file
 from earful.audio.formats.base import AudioFile, Channel

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from earful.analysis.analyzer import Summarizer
 from earful.analysis.intervals import Intervals, Summary, Window
 from earful.analysis.rows import Row, RowMaker
 from earful.analysis.settings import DEFAULT_METRICS, Settings, metric_names
+from earful.analysis.summarizer import Summarizer
 from earful.audio.checks import valid_rate, valid_signal
 from earful.kernels import Array
 from earful.metrics import levels

@@ -63,6 +63,7 @@ def analyze(
     from earful.analysis.tables import write_table
     from earful.audio.recording import Selection
     from earful.cli import terminal
+    from earful.cli.results import show_results
 
     tables = output or []
     targets = [*tables, report] if report else tables
@@ -99,7 +100,7 @@ def analyze(
             bar.describe("Drawing the report")
             write_report(results, report)
         bar.close()
-        failed = terminal.show_results(results, brief=bool(tables))
+        failed = show_results(results, brief=bool(tables))
     if written := [*targets, *([series] if series else [])]:
         terminal.say(f"Wrote {', '.join(map(str, written))}.")
     raise typer.Exit(1 if failed else 0)

@@ -16,7 +16,8 @@ def demo(folder: Annotated[Path, Argument(help="Where the sounds, the table and 
     """Make three synthetic binaural scenes and a calibrator tone, analyse them, and write a table and a report."""
     from earful.atomic import make_folder
     from earful.audio.scale import CALIBRATOR_DB
-    from earful.audio.signals import demo_scenes, tone, write_sound
+    from earful.audio.scenes import demo_scenes
+    from earful.audio.signals import tone, write_sound
     from earful.cli.terminal import say
 
     scenes = {folder / f"{name}.wav": pressure for name, pressure in demo_scenes().items()}

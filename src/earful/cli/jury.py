@@ -44,7 +44,7 @@ def new(
     from earful.audio.recording import Selection
     from earful.cli.terminal import say
     from earful.jury.design import LIMIT_MINUTES
-    from earful.jury.study import write_study
+    from earful.jury.drafting import write_study
 
     check_writable(output)
     stated = options.calibration(pa_per_unit, full_scale_peak_db, calibrator, calibrator_db, calibration_table)

@@ -124,6 +124,7 @@ def rate(
     from earful.analysis.tables import write_table
     from earful.audio.recording import Selection
     from earful.cli import terminal
+    from earful.cli.results import show_messages
     from earful.rating import files, load
     from earful.report.document import Document
 
@@ -144,4 +145,4 @@ def rate(
     ]:
         document.table(["file", "rating", "90 % interval", "class", "flags"], cells)
         terminal.show_document(document, None)
-    raise typer.Exit(1 if terminal.show_messages(rows) else 0)
+    raise typer.Exit(1 if show_messages(rows) else 0)

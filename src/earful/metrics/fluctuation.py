@@ -8,7 +8,8 @@ import numpy.typing as npt
 
 from earful.audio.conditioning import MODEL_RATE_HZ
 from earful.kernels import Array, kernel
-from earful.metrics.excitation import BARK, CHANNELS, Excitation, Resolution
+from earful.metrics.envelopes import ChannelStage
+from earful.metrics.excitation import BARK, CHANNELS, Resolution
 from earful.metrics.modulation import depths_and_correlations
 from earful.metrics.results import Measurement, Quantity, Series
 from earful.metrics.stream import Framer, Frames, Meter
@@ -73,7 +74,7 @@ class FluctuationMeter(Meter):
 
 
 @lru_cache(maxsize=4)
-def _excitation(length: int) -> Excitation:
+def _channel_stage(length: int) -> ChannelStage:
     ramp = round(_RAMP_S * MODEL_RATE_HZ)
     rise = np.sin(np.pi / 2 * np.arange(ramp + 1) / ramp) ** 2
     window = np.full(length, 10 ** (97 / 20) / length)
@@ -81,7 +82,7 @@ def _excitation(length: int) -> Excitation:
     window[-ramp:] *= rise[-2::-1]
     sizes = np.append(_SIZES[length > _SIZES], length)
     modulation_bins = math.ceil(_MODULATION_HZ * length / MODEL_RATE_HZ)
-    return Excitation(window, "flat_db", Resolution(sizes, modulation_bins, _TAIL, folded_harmonics=4))
+    return ChannelStage(window, "flat_db", Resolution(sizes, modulation_bins, _TAIL, folded_harmonics=4))
 
 
 @lru_cache(maxsize=4)
@@ -104,7 +105,7 @@ def _band_pass(length: int) -> tuple[Array, Array]:
 def _modulation(frames: Array, out_of_range: Array) -> tuple[Array, Array]:
     count, length = frames.shape
     pooled, mean = np.zeros((count, _STEPS + 1, CHANNELS + 1)), np.zeros((count, CHANNELS))
-    for rows, envelopes in _excitation(length).envelopes(frames, out_of_range):
+    for rows, envelopes in _channel_stage(length).envelopes(frames, out_of_range):
         _pool(envelopes, rows, length, pooled, mean)
     filtered = np.empty((count, CHANNELS, _STEPS + 1), np.float32)
     _filter(pooled, *_band_pass(length), filtered)

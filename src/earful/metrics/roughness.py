@@ -9,7 +9,8 @@ import scipy.fft
 
 from earful.audio.checks import REFERENCE_PA
 from earful.kernels import Array
-from earful.metrics.excitation import BARK, CHANNELS, Excitation, Resolution
+from earful.metrics.envelopes import ChannelStage
+from earful.metrics.excitation import BARK, CHANNELS, Resolution
 from earful.metrics.modulation import depths_and_correlations
 from earful.metrics.results import Measurement, Quantity, Series
 from earful.metrics.stream import Framer, Frames, Meter
@@ -54,10 +55,10 @@ class RoughnessMeter(Meter):
 
 
 @cache
-def _excitation() -> Excitation:
+def _channel_stage() -> ChannelStage:
     phase = 2 * np.pi * np.arange(_FRAME) / _FRAME
     blackman = 0.42 - 0.5 * np.cos(phase) + 0.08 * np.cos(2 * phase)
-    return Excitation(blackman * math.sqrt(2) / (REFERENCE_PA * 0.42 * _FRAME), "free_field_db", _RESOLUTION)
+    return ChannelStage(blackman * math.sqrt(2) / (REFERENCE_PA * 0.42 * _FRAME), "free_field_db", _RESOLUTION)
 
 
 @cache
@@ -75,7 +76,7 @@ def _band_pass() -> Array:
 def _modulation(frames: Array, out_of_range: Array) -> tuple[Array, Array]:
     """Depths and correlations of the band-passed envelopes. They follow from the spectra by Parseval."""
     spectra = np.zeros((len(frames) * CHANNELS, _MODULATION_BINS), np.complex64)
-    for rows, envelopes in _excitation().envelopes(frames, out_of_range):
+    for rows, envelopes in _channel_stage().envelopes(frames, out_of_range):
         spectra[rows] = scipy.fft.rfft(envelopes)[: len(rows), :_MODULATION_BINS]
     parts = spectra.view(np.float32).reshape(len(frames), CHANNELS, -1)
     mean = parts[:, :, 0].astype(np.float64)

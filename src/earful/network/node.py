@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from earful.analysis.analyzer import summarizer
 from earful.analysis.intervals import Window
 from earful.analysis.job import Job, Part
 from earful.analysis.rows import Row, RowMaker
 from earful.analysis.settings import Settings
+from earful.analysis.summarizer import summarizer
 from earful.audio.capture import Block
 from earful.audio.checks import HIGHEST_PA
 from earful.audio.formats import open_file

@@ -9,11 +9,11 @@ import numpy.typing as npt
 import scipy.fft
 import soxr
 
-from earful.analysis.analyzer import Summarizer
 from earful.analysis.ecma_columns import value_column
 from earful.analysis.intervals import Intervals, Summary, Window
 from earful.analysis.rows import Row, RowMaker
 from earful.analysis.settings import Settings, metric_names
+from earful.analysis.summarizer import Summarizer
 from earful.audio.checks import valid_rate, valid_signal
 from earful.audio.conditioning import MODEL_RATE_HZ, OffsetFilter
 from earful.errors import SignalError

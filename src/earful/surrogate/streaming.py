@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from earful import onnx_file
-from earful.analysis.analyzer import Observer, Summarizer
 from earful.analysis.intervals import Summary, Window
 from earful.analysis.settings import Settings
+from earful.analysis.summarizer import Observer, Summarizer
 from earful.audio.conditioning import MODEL_RATE_HZ
 from earful.audio.scale import PathName
 from earful.errors import EarfulError
