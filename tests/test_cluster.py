@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -59,6 +60,28 @@ def test_parts_of_a_file_give_the_rows_and_overview_of_a_single_run(wav, every, 
     ours, theirs = joined.overviews[0], single.overviews[0]
     assert_same(ours.rows + ours.moments, theirs.rows + theirs.moments)
     np.testing.assert_allclose(ours.maps["loudness"], theirs.maps["loudness"], atol=1e-3)
+
+
+def test_short_files_give_the_same_rows_on_processes_as_on_one_thread(wav, run, monkeypatch):
+    for seed in range(20):
+        wav(f"in/{seed}.wav", random_sound(seed, 0.3 if seed else 0.1, 60))
+    for threads in ("1", "3"):
+        monkeypatch.setenv("EARFUL_THREADS", threads)
+        run("analyze", "in", "--pa-per-unit", 1, "-o", f"{threads}.csv", status=1)
+    assert Path("3.csv").read_text() == Path("1.csv").read_text()
+
+
+def test_worker_processes_end_when_their_parent_is_killed():
+    script = (
+        "import os, time; from earful.processes import on_processes\n"
+        "list(on_processes(lambda n: n and (print(os.getpid(), flush=True), time.sleep(600)), range(3)))"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdout=subprocess.PIPE, env=os.environ | {"EARFUL_THREADS": "2"}
+    ) as parent:
+        assert parent.pid not in [int(parent.stdout.readline()) for _ in range(2)]
+        parent.kill()
+        parent.communicate(timeout=60)  # The pipe closes when the last worker has gone.
 
 
 def test_a_lossy_file_is_never_split(wav):

@@ -34,3 +34,16 @@ def test_the_flags_and_default_columns_are_documented():
     text = (ROOT / "docs/analyze.md").read_text("utf-8")
     columns = [name for name in table_columns(Settings()) if not re.match(r"pair_|l[zc][fs]max", name)]
     assert [name for name in [*FLAGS, *columns] if f"`{name}`" not in text] == []
+
+
+def test_imports_follow_the_architecture():
+    order = re.findall(r"^\| `([a-z]+)` \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.MULTILINE)
+    source = ROOT / "src/earful"
+    assert set(order) == {path.parent.name for path in source.glob("*/__init__.py")}
+    for path in set(source.rglob("*.py")) - {source / "__main__.py", source / "ecma.py"}:
+        package = path.relative_to(source).parts[0]
+        allowed = order[: order.index(package) + 1] if package in order else []
+        imported = re.findall(
+            r"^ *(?:from earful\.|from earful import |import earful\.)(\w+)", path.read_text("utf-8"), re.M
+        )
+        assert set(imported) & set(order) <= set(allowed), path

@@ -29,8 +29,10 @@ def test_a_study_of_format_1_keeps_its_answers():
     ]
 
 
-@pytest.mark.parametrize(("name", "rating"), [("bayesian-1.json", 2.927), ("shallow-1.json", 3.001)])
-def test_a_rating_model_of_format_1_rates_as_it_did(name, rating):
+@pytest.mark.parametrize(
+    ("name", "rating"), [("bayesian-1.json", 2.927), ("shallow-1.json", 3.001), ("ecma-2.json", 3.005)]
+)
+def test_a_stored_rating_model_rates_as_it_did(name, rating):
     sound = np.column_stack([noise(65, seed=ear) for ear in (0, 1)])
     assert earful.rating.load(name).predict([(sound, 48000)]).rating == pytest.approx([rating], abs=0.01)
 

@@ -1,0 +1,64 @@
+"""Each guide's commands, run in a shell as they stand. Only the ports are changed, to free ones."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import keys
+import openpyxl
+import pyarrow.parquet
+import pytest
+from conftest import require
+from services import MOSQUITTO, answers, free_port
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+@pytest.fixture
+def follow(tmp_path):
+    """Gives what the guide printed, and its ports. Its servers run until the test ends."""
+    shells = []
+
+    def follow(guide):
+        ports = {port: free_port() for port in ("1883", "8000", "8080")}
+        script = "".join(re.findall(r"```sh\n(.*?)```", (DOCS / guide).read_text("utf-8"), re.DOTALL))
+        script = re.sub("|".join(ports), lambda port: str(ports[port[0]]), script)
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"], "/usr/sbin"])
+        environment = os.environ | {"PATH": path, "XDG_STATE_HOME": str(tmp_path), "NO_PROXY": "127.0.0.1"}
+        with open("log", "w") as log:
+            options = {"env": environment, "stdout": log, "stderr": log, "start_new_session": True}
+            shells.append(subprocess.Popen(["bash", "-ec", script], **options))
+        assert shells[0].wait(600) == 0, Path("log").read_text()
+        return Path("log").read_text(), ports
+
+    yield follow
+    with suppress(ProcessLookupError):
+        os.killpg(shells[0].pid, signal.SIGKILL)
+
+
+def test_the_engineer_gets_a_table_a_report_and_curves(follow):
+    printed, _ = follow("guide-recordings.md")
+    assert openpyxl.load_workbook("results.xlsx").active.max_row == 1 + 3 * 2
+    assert "tram-braking.wav" in Path("report.html").read_text("utf-8")
+    assert "sone_HMS" in printed
+    assert keys.rows(Path("curves/tram-braking.wav.loudness.csv"))[0]["time_s"] == "6"
+
+
+def test_the_researcher_gets_every_second_into_a_table_and_a_collector(follow):
+    require(MOSQUITTO, "no Mosquitto; scripts/test installs it")
+    follow("guide-monitoring.md")
+    exact, estimated = (pyarrow.parquet.read_table(f"{name}.parquet").to_pylist() for name in ("seconds", "estimated"))
+    assert len(exact) == len(estimated) == 3 * 12 * 2
+    collected = [float(row["annoyance"]) for row in keys.rows(Path("readings.csv"))]
+    assert collected == pytest.approx([row["annoyance"] for row in exact[:24]], rel=1e-3)
+
+
+def test_the_lead_gets_a_test_a_screened_panel_and_a_rating(follow):
+    printed, ports = follow("guide-panel.md")
+    assert answers(ports["8000"])
+    assert "23 of 26 listeners are kept" in printed
+    assert re.search(r"tram-braking.wav +\d\.\d\d .* unlike_training_set", printed)
