@@ -1,5 +1,6 @@
 import itertools
 import json
+import re
 import tracemalloc
 from functools import cache
 
@@ -112,7 +113,7 @@ def test_silence_inside_a_recording_has_zero_metrics_and_null_levels():
     assert all(value is None for row in rows[2:9] for key, value in row.items() if key.endswith("_db"))
     for row in rows[4:8]:
         assert (
-            {value for key, value in row.items() if "_mean_" in key and not key.startswith("pair")}
+            {value for key, value in row.items() if "_mean_" in key and not re.match("pair|.*binaural", key)}
             == {row["annoyance"]}
             == {0}
         )

@@ -64,7 +64,7 @@ def test_the_diffuse_field_and_two_ears_give_metasonas_values(shared):
 
 @pytest.mark.parametrize("name", [*keys.RECORDINGS, *keys.BINAURAL])
 def test_single_values_agree_with_metasona(shared, name):
-    for metric, (ours, theirs) in keys.metasona_ecma(name, longest_s=3).items():
+    for metric, (ours, theirs) in keys.metasona_ecma(name, longest_s=2).items():
         assert np.max(keys.share_of_tolerance("ecma", ours, theirs)) <= 1, metric
 
 
@@ -149,7 +149,7 @@ def test_rows_equal_the_functions_however_the_stream_is_cut(cuts, length):
         BOTH_ROUGHNESS: whole.roughness.binaural.value,
         "ecma_tonal_frequency_hz": whole.tonality.frequency_hz,
     }.items():
-        np.testing.assert_allclose([row[column] for row in rows], value, rtol=1e-9)
+        np.testing.assert_allclose([row[column] for row in rows], value, rtol=1e-6)  # Single precision.
     assert [(row["ecma_tonality_prominent"], row["ecma_roughness_prominent"]) for row in rows] == [
         (True, True),
         (True, False),

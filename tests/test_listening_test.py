@@ -175,7 +175,7 @@ def test_the_page_plays_the_source_times_the_gain_and_nothing_more(wav, serve, n
         press(page, *(["1", "Enter"] if trial else ["p"]))
         page.wait_for_function("since > 1.5")
         rendered = np.concatenate(page.evaluate("heard.splice(0)"), axis=1).T
-        sounding = np.flatnonzero(abs(rendered).max(axis=1))
+        sounding = np.flatnonzero(abs(rendered).max(axis=1) > 1e-12)  # The start time's rounding leaks 1e-16.
         rendered, expected = rendered[sounding[0] - 1 : sounding[-1] + 2], gain * soundfile.read(paths[stimuli[0]])[0]
         assert len(rendered) == rate  # So nothing is played again at the end.
         assert abs(rendered).max() < 1

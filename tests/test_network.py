@@ -67,10 +67,14 @@ def assert_same_rows(readings, expected):
 
 @pytest.fixture(scope="module")
 def recordings(shared, tmp_path_factory):
-    """Three real recordings with their rows. The first is 43 min of quiet street in two channels: 5,160 readings."""
+    """Three real recordings with their rows. The first is 43 min of quiet street in two channels: 5,160 readings.
+
+    After its first three minutes, only ten seconds of each have sound, since silence is quicker to analyse.
+    """
     long = tmp_path_factory.mktemp("network") / "long.wav"
     clips = [soundfile.read(path)[0][::2] for path in sorted((shared / "data/urban/us8k").glob("*.flac"))[:300]]
-    soundfile.write(long, np.resize(np.concatenate(clips), (2, 2580 * 8000)).T / 30, 8000)
+    street, second = np.resize(np.concatenate(clips), (2, 2580 * 8000)) / 30, np.arange(2580 * 8000) // 8000
+    soundfile.write(long, (street * ((second < 180) | (second % 60 < 10))).T, 8000)
     paths = {
         "one": long,
         "two": shared / "data/fullband/Aircraft.flac",
@@ -130,7 +134,8 @@ def test_nothing_is_lost_or_doubled_when_broker_collector_and_node_are_killed(re
         readings = list(database.readings(name))
         assert [entry["sequence"] for entry in readings] == list(range(1, len(expected) + 1))
         # Some seconds of the quiet recording are below 0 dB, which a node marks.
-        assert_same_rows(readings, [row | {"flags": "implausible"} if row["laeq_db"] < 0 else row for row in expected])
+        marked = [row | {"flags": "implausible"} if (row["laeq_db"] or 0) < 0 else row for row in expected]
+        assert_same_rows(readings, marked)
     assert sum(entry[1] > 0 for entry in database.means("one", 60, 0, 2**33)) >= 43
 
 

@@ -57,7 +57,7 @@ def test_intervals_cover_about_nine_tenths_of_unseen_sounds_and_the_model_beats_
 
 
 def test_shuffled_ratings_score_no_better_than_the_mean():
-    models = [panels.on_unseen(("bayesian", "shallow"), seed, shuffled=True)[0] for seed in range(3)]
+    models = [panels.on_unseen(("bayesian", "committee"), seed, shuffled=True)[0] for seed in range(3)]
     assert np.mean([model.scores[PROCEDURE].rmse for model in models]) >= np.mean(
         [model.scores["mean"].rmse for model in models]
     )
@@ -95,6 +95,7 @@ def test_copies_of_a_recording_in_one_group_do_not_flatter_the_score():
     [
         ("bayesian", None),
         ("shallow", None),
+        ("committee", None),
         ("level", None),
         ("mfcc-cnn", 40),
         ("mfcc-cnn-monaural", 40),
@@ -142,7 +143,7 @@ def test_the_simulated_example_goes_through_check_learn_and_rate(run, opened, tm
     table = "simulated-study/simulated-ratings.csv"
     assert f"Screened out: {careless}." in " ".join(run("jury", "check", table).stdout.split())
     outcome = json.loads(
-        run("learn", table, "-o", "m.json", "--json", "--model", "bayesian", "--split", "segments").stdout
+        run("learn", table, "-o", "m.json", "--json", "--model", "bayesian", "--split", "segments", "--end", 8).stdout
     )
     assert outcome["simulated"]
     assert outcome["by_segment_optimistic"]["bayesian"]["rmse"] < outcome["rmse"] < 0.25
@@ -159,7 +160,7 @@ def test_the_simulated_example_goes_through_check_learn_and_rate(run, opened, tm
     assert float(rated["low"]) < simulation.interiors(22, 0)[7].annoyance() < float(rated["high"])
     assert "empty" in failed["error"]
     description = json.loads((tmp_path / "m.json").read_text())
-    (tmp_path / "m.json").write_text(json.dumps(description | {"format": 2}))
+    (tmp_path / "m.json").write_text(json.dumps(description | {"format": description["format"] + 1}))
     assert "newer Earful" in run("rate", "m.json", "empty.wav", status=2).stderr
 
 

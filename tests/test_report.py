@@ -36,7 +36,7 @@ def test_the_demo_report_ranks_its_scenes_and_prints(run, opened, tmp_path):
     assert page.locator("#comparison td:nth-child(4)").all_inner_texts() == [
         f"{float(row['annoyance']):.1f}" for row in rows
     ]
-    assert page.locator("#calibration td").all_inner_texts() == ["pa-per-unit", "2", "6"]
+    assert page.locator("#calibration td").all_inner_texts() == ["calibrator calibrator.wav at 94 dB", "2", "6"]
     assert page.locator(".recording img").count() == 9
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 688, "height": 1000})  # A4 within the margins.

@@ -46,7 +46,8 @@ def on_processes(work: Callable[[Item], Result], items: Sequence[Item]) -> Itera
 def _start(work: Callable[[int], Any]) -> None:
     _inherited.append(work)
     os.environ["EARFUL_THREADS"] = "1"
-    # The terminal and Ctrl-C are the parent's business.
+    # The terminal and Ctrl-C are the parent's business, and its progress bar may hold the locks of its streams.
+    sys.stdout, sys.stderr = (os.fdopen(number, "w", 1, closefd=False) for number in (1, 2))
     logging.disable()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()

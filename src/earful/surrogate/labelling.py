@@ -3,11 +3,9 @@
 import hashlib
 import json
 import logging
-import multiprocessing
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -25,10 +23,10 @@ from earful.audio.recording import Selection, load
 from earful.errors import CalibrationError, EarfulError, RangeWarning
 from earful.kernels import Array
 from earful.metrics.annoyance import annoyance
+from earful.processes import on_processes
 from earful.surrogate import synthetic
 from earful.surrogate.corpus import SPLITS, Clip, split_of
 from earful.surrogate.dataset import FORMAT, MANIFEST, PART_COLUMNS, SEGMENT_RATE_HZ, write_shard
-from earful.threads import thread_count
 from earful.version import __version__
 
 _CLIPS_PER_SHARD, _BYTES_PER_SHARD, _SYNTHETIC_PER_SHARD = 24, 32 << 20, 1000
@@ -139,18 +137,8 @@ def _made(shards: Sequence[_Shard], scheduler: str | None) -> Iterator[None]:
                     [client.submit(_make, s, pure=False) for s in shards], loop=client.loop
                 )
             )
-    elif thread_count() == 1 or len(shards) < 2:
-        yield from map(_make, shards)
-    else:  # Processes, since on short segments Python's share of the work would hold threads up.
-        with ProcessPoolExecutor(thread_count(), multiprocessing.get_context("spawn"), _use_one_thread) as pool:
-            try:
-                yield from (future.result() for future in as_completed([pool.submit(_make, s) for s in shards]))
-            finally:
-                pool.shutdown(cancel_futures=True)
-
-
-def _use_one_thread() -> None:
-    os.environ["EARFUL_THREADS"] = "1"
+    else:
+        yield from on_processes(_make, shards)
 
 
 def _make(shard: _Shard) -> None:

@@ -14,7 +14,7 @@ FRAME = 960
 
 _CALIBRATION = 0.0180685
 _RISE, _FALL = math.exp(-0.02 / 0.0625), math.exp(-0.02 / 0.5)
-_NOTHING = 1e-30  # The decay ends here, so that silence becomes exact zeros.
+_NOTHING = 1e-9  # The decay ends here, so that silence becomes exact zeros.
 
 
 class Roughness:

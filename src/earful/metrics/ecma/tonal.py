@@ -20,7 +20,7 @@ _GATES = {8192: (18.21, 0.36), 4096: (12.14, 0.36), 2048: (417.54, 0.71), 1024: 
 GATE_SCALE = np.concatenate([_GATES[size][0] / CENTRE_HZ[group] ** _GATES[size][1] for size, group in GROUPS.items()])
 _POLE = math.exp(-224 / (6 * 187.5))
 _TONALITY_CALIBRATION = 2.8758615 / 0.9999043734252
-_NOTHING = 1e-30  # The low-pass ends here, so that silence becomes exact zeros.
+_NOTHING = 1e-18  # The low-pass ends here, so that silence becomes exact zeros.
 
 
 class Split(NamedTuple):
