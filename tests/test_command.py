@@ -188,9 +188,10 @@ def test_car_hvac_levels_equal_the_published_ones(shared, run, tmp_path):
         )
 
 
-def test_every_urban_clip_gets_a_row_without_an_error(shared, run, tmp_path):
-    run("analyze", shared / "data/urban", "--full-scale-peak-db", 100, "-o", "out.csv")
+def test_urban_clips_each_get_a_row_without_an_error(shared, run, tmp_path):
+    """Every fourth. The benchmark of the command takes all 1,744, and stops at an error."""
+    run("analyze", *sorted((shared / "data/urban").rglob("*.flac"))[::4], "--full-scale-peak-db", 100, "-o", "out.csv")
     rows = keys.rows(tmp_path / "out.csv")
-    assert len(rows) == len({row["file"] for row in rows}) == 1744
+    assert len(rows) == len({row["file"] for row in rows}) == 436
     assert not any(row["error"] for row in rows)
     assert all(0 <= float(row["annoyance"]) < 1000 for row in rows)

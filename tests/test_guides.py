@@ -1,5 +1,6 @@
 """Each guide's commands, run in a shell as they stand. Only the ports are changed, to free ones."""
 
+import json
 import os
 import re
 import signal
@@ -14,6 +15,8 @@ import pyarrow.parquet
 import pytest
 from conftest import require
 from services import MOSQUITTO, answers, free_port
+
+from earful.jury import simulation
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -57,8 +60,41 @@ def test_the_researcher_gets_every_second_into_a_table_and_a_collector(follow):
     assert collected == pytest.approx([row["annoyance"] for row in exact[:24]], rel=1e-3)
 
 
-def test_the_lead_gets_a_test_a_screened_panel_and_a_rating(follow):
+def test_the_lead_gets_a_test_a_screened_panel_and_a_rating(follow, run, opened, tmp_path):
     printed, ports = follow("guide-panel.md")
     assert answers(ports["8000"])
-    assert "23 of 26 listeners are kept" in printed
+    careless = printed.partition("careless simulated listeners are ")[2].partition(".")[0]
+    assert f"23 of 26 listeners are kept. Screened out: {careless}." in " ".join(printed.split())
     assert re.search(r"tram-braking.wav +\d\.\d\d .* unlike_training_set", printed)
+
+    # The same simulated study, under the paper's protocol and with a file that fails.
+    outcome = json.loads(
+        run(
+            "learn",
+            "sounds/simulated-ratings.csv",
+            "-o",
+            "m.json",
+            "--json",
+            "--model",
+            "bayesian",
+            "--split",
+            "segments",
+            "--end",
+            8,
+        ).stdout
+    )
+    assert outcome["simulated"]
+    assert outcome["by_segment_optimistic"]["bayesian"]["rmse"] < outcome["rmse"] < 0.25
+    text = opened(tmp_path / "m.report.html").inner_text("body")
+    assert all(words in text for words in ("simulated panel", "optimistic", "Noise ceiling", "What drives"))
+    (tmp_path / "empty.wav").touch()
+    assert (
+        "simulated"
+        in run("rate", "m.json", "sounds/simulated-point-08.flac", "empty.wav", "-o", "out.csv", status=1).stderr
+    )
+    rated, failed = keys.rows(tmp_path / "out.csv")
+    assert float(rated["low"]) < simulation.interiors(22, 0)[7].annoyance() < float(rated["high"])
+    assert "empty" in failed["error"]
+    description = json.loads((tmp_path / "m.json").read_text())
+    (tmp_path / "m.json").write_text(json.dumps(description | {"format": description["format"] + 1}))
+    assert "newer Earful" in run("rate", "m.json", "empty.wav", status=2).stderr

@@ -122,7 +122,7 @@ def begin(page, answer=lambda page, powers: press(page, "1")):
 @pytest.mark.parametrize("method", ["icben", "paired"])
 def test_scripted_listeners_take_car_hvac_through_check_learn_and_rate(shared, run, serve, new_page, tmp_path, method):
     folder, paired = shared / "data/ratings/car_hvac", method == "paired"
-    sounds = [folder / f"carHVAC{n}.flac" for n in (15, 1, 6, 12, 8, 10)] if paired else [folder]
+    sounds = [folder / f"carHVAC{n}.flac" for n in ((15, 1, 6, 12, 10) if paired else (15, 10, *range(1, 9)))]
     assert (
         "minutes"
         in run("jury", "new", *sounds, "--pa-per-unit", 1, "--method", method, "--clip", 1, "--repeats", 1).stdout

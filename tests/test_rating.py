@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 
-import keys
 import librosa
 import numpy as np
 import panels
@@ -10,7 +9,6 @@ import pytest
 
 import earful
 from earful.audio.signals import noise, tone
-from earful.jury import simulation
 from earful.rating import RatingModel, load, mfcc
 from earful.rating.features import FEATURES, describe
 from earful.rating.validation import PROCEDURE, grouped_folds
@@ -136,32 +134,6 @@ def test_unsuitable_sounds_are_refused_or_flagged():
     assert np.isfinite(rated.rating).all()
     with pytest.raises(earful.EarfulError, match="at least 5"):
         RatingModel().fit(sounds[:4], means[:4])
-
-
-def test_the_simulated_example_goes_through_check_learn_and_rate(run, opened, tmp_path):
-    careless = run("jury", "example").stderr.partition("listeners are ")[2].partition(".")[0]
-    table = "simulated-study/simulated-ratings.csv"
-    assert f"Screened out: {careless}." in " ".join(run("jury", "check", table).stdout.split())
-    outcome = json.loads(
-        run("learn", table, "-o", "m.json", "--json", "--model", "bayesian", "--split", "segments", "--end", 8).stdout
-    )
-    assert outcome["simulated"]
-    assert outcome["by_segment_optimistic"]["bayesian"]["rmse"] < outcome["rmse"] < 0.25
-    text = opened(tmp_path / "m.report.html").inner_text("body")
-    assert all(words in text for words in ("simulated panel", "optimistic", "Noise ceiling", "What drives"))
-    (tmp_path / "empty.wav").touch()
-    assert (
-        "simulated"
-        in run(
-            "rate", "m.json", "simulated-study/simulated-point-08.flac", "empty.wav", "-o", "out.csv", status=1
-        ).stderr
-    )
-    rated, failed = keys.rows(tmp_path / "out.csv")
-    assert float(rated["low"]) < simulation.interiors(22, 0)[7].annoyance() < float(rated["high"])
-    assert "empty" in failed["error"]
-    description = json.loads((tmp_path / "m.json").read_text())
-    (tmp_path / "m.json").write_text(json.dumps(description | {"format": description["format"] + 1}))
-    assert "newer Earful" in run("rate", "m.json", "empty.wav", status=2).stderr
 
 
 def test_learn_names_an_unknown_file_and_says_when_nothing_beats_the_baseline(wav, run, opened, tmp_path):
