@@ -144,7 +144,8 @@ def ecma():
     yield table(["Recording", "sone_HMS", "tu_HMS", "asper_HMS", "Share of the tolerance used"], rows)
     yield (
         "The binaural recordings are from the International Soundscape Database (Mitchell et al.) and ARAUS (Ooi et "
-        "al.). The tests compare the first 2 s of each recording, and hold every frame and band to "
+        "al.). The tests compare the first 2 s of the ISO recordings and two binaural ones, and hold every frame "
+        "and band to "
         "`tests/plain_ecma.py`."
     )
 
