@@ -116,6 +116,11 @@ def test_a_level_beyond_the_models_is_flagged_and_warned_of(function):
     assert function(tone(1000, 115, 2), FS).flags == ()
 
 
+def test_the_range_warning_reaches_a_caller_that_is_in_no_module():
+    with pytest.warns(earful.RangeWarning):
+        eval("loudness(loud, 48000)", {"loudness": earful.loudness, "loud": tone(1000, 130)})
+
+
 def test_the_loudest_signal_that_is_accepted_gives_finite_numbers():
     analyzer = earful.Analyzer(FS, 2, metrics="all")
     for row in (

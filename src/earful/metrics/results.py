@@ -174,6 +174,6 @@ def warn_of_range(flags: tuple[str, ...]) -> None:
     if OUT_OF_RANGE in flags:
         message = "The sound exceeds about 120 dB, where the models end. Check the calibration."
         inside = takewhile(
-            lambda called: called[0].f_globals["__name__"].startswith("earful."), walk_stack(currentframe())
+            lambda called: called[0].f_globals.get("__name__", "").startswith("earful."), walk_stack(currentframe())
         )
         warnings.warn(message, RangeWarning, stacklevel=1 + len(list(inside)))
