@@ -80,8 +80,9 @@ def _columns(results: Results) -> list[labels.Column]:
     columns += (
         of("annoyance", "annoyance", basis, 2) + of("annoyance_di", "Di", "", 2) + of("annoyance_more", "More", "", 2)
     )
-    binaural = any(map(labels.has_binaural, islice(results.rows(), _LAYOUT_ROWS)))
-    columns += labels.ecma_table(settings.ecma_quantities, binaural)
+    if settings.ecma_quantities:
+        binaural = any(map(labels.has_binaural, islice(results.rows(), _LAYOUT_ROWS)))
+        columns += labels.ecma_table(settings.ecma_quantities, binaural)
     if settings.engine:
         columns.append(labels.Column("engine", "", lambda row: row["engine"]))
     if set(settings.metrics) <= {"levels", "spectrum"}:

@@ -70,7 +70,9 @@ class _Channel:
         taken = {meter.takes for meter in meters}
         self._offset_filter = OffsetFilter(sample_rate) if taken & {"filtered", "resampled"} else None
         self._resampler = Resampler(sample_rate) if "resampled" in taken else None
-        self._centring = (OffsetFilter(sample_rate, tracking=False), Resampler(sample_rate)) * ("centred" in taken)
+        self._centring = (
+            (OffsetFilter(sample_rate, tracking=False), Resampler(sample_rate)) if "centred" in taken else None
+        )
 
     def condition(self, samples: Array, last: bool) -> dict[str, Array]:
         # Always a fresh copy, so that each kernel is compiled for one kind of array only.
@@ -79,6 +81,7 @@ class _Channel:
             forms["filtered"] = self._offset_filter.push(forms["raw"], last)
         if self._resampler:
             forms["resampled"] = self._resampler.push(forms["filtered"], last)
-        for stage in self._centring:
-            forms["centred"] = stage.push(forms.get("centred", forms["raw"]), last)
+        if self._centring:
+            offset, resampler = self._centring
+            forms["centred"] = resampler.push(offset.push(forms["raw"], last), last)
         return forms

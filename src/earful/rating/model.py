@@ -129,11 +129,12 @@ class RatingModel:
         (self.scores, self.name), self.folds = validation.by_recording(), validation.folds
         self.segment_scores = validation.by_segment(self.seed) if by_segment else None
         self.learner = makers[self.name]()
-        self.learner.fit([Item(sound) for sound in described], means)
-        self.regression = (
-            self.learner if isinstance(self.learner, BayesianRegression) else BayesianRegression(self.scale)
-        )
-        self.regression.fit([Item(sound) for sound in described], means)
+        self.learner.fit(items := [Item(sound) for sound in described], means)
+        if isinstance(self.learner, BayesianRegression):
+            self.regression = self.learner
+        else:
+            self.regression = BayesianRegression(self.scale)
+            self.regression.fit(items, means)
         whole = np.array([sound.whole for sound in described])
         self.description = {
             "model": self.name,

@@ -49,7 +49,7 @@ class EcmaMeter(Meter):
         self._roughness = roughness.Roughness() if ROUGHNESS.name in names else None
         self._framer = Framer(HOP, HOP)
         self._history = np.zeros((BANDS, BLOCK), np.float32)
-        self._length = self._heard = self._rough_frames = 0
+        self._length = self._heard = 0
         self._loud_hops: list[int] = []
         self._patterns: dict[Quantity, tuple[Array, Array]] = {}
 
@@ -67,11 +67,8 @@ class EcmaMeter(Meter):
             inside = (index >= 0) & (index <= -(-self._length // tonal.FRAME))
             series |= self._tonal(index[inside] * tonal.FRAME / MODEL_RATE_HZ, tonal.Split(*joined[:, inside]))
         if self._roughness:
-            pattern = self._roughness.frames(last)
-            time = (self._rough_frames + np.arange(len(pattern))) * roughness.FRAME / MODEL_RATE_HZ
-            self._rough_frames += len(pattern)
-            self._patterns[ROUGHNESS] = time, pattern
-            series |= self._summed(ROUGHNESS, ROUGHNESS.name, time, pattern)
+            self._patterns[ROUGHNESS] = self._roughness.frames(last)
+            series |= self._summed(ROUGHNESS, ROUGHNESS.name, *self._patterns[ROUGHNESS])
         return series
 
     def with_other_ear(self, other: Meter) -> dict[str, Frames]:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from earful.audio.conditioning import MODEL_RATE_HZ
 from earful.kernels import Array, kernel
 from earful.metrics.ecma.ear import BANDS
 from earful.metrics.ecma.envelopes import HOP, modulation_spectra
@@ -32,12 +33,15 @@ class Roughness:
             found = amplitudes(modulation_spectra(bands, ends[0] - origin, len(ends)))
             self._amplitudes = np.vstack([self._amplitudes, found])
 
-    def frames(self, last: bool) -> Array:
-        """The new (frames, bands) in asper per Bark_HMS. The curve up to a block needs the one after it."""
+    def frames(self, last: bool) -> tuple[Array, Array]:
+        """The new frames' times, and their (frames, bands) in asper per Bark_HMS.
+
+        The curve up to a block needs the one after it.
+        """
         from scipy.interpolate import PchipInterpolator
 
         if len(self._ends) < 3:
-            return np.empty((0, BANDS))
+            return np.empty(0), np.empty((0, BANDS))
         samples = np.arange(self._frames * FRAME, self._ends[-1 if last else -2] + 1, FRAME)
         curve = np.maximum(PchipInterpolator(self._ends, self._amplitudes)(samples), 0)
         self._frames += len(samples)
@@ -46,7 +50,7 @@ class Roughness:
         exponent = 0.58449 + 0.37106 * (1 + np.tanh(1.6407 * (concentration - 2.5804))) / 2
         specific: Array = _CALIBRATION * curve ** exponent[:, None]
         _follow(specific, self._state)
-        return specific
+        return samples / MODEL_RATE_HZ, specific
 
 
 @kernel

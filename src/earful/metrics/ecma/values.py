@@ -89,4 +89,4 @@ def roughness_means(sums: Array) -> Array:
 
 def roughness_percent(frames: int) -> float:
     """The single value is the 90th percentile by Hazen's rule: by the rule of `exceeded`, that for this share."""
-    return min(100.0, 100 * (0.1 * frames - 0.5) / max(frames - 1, 1)) if frames > 5 else 0.0
+    return 100 * (0.1 * frames - 0.5) / (frames - 1) if frames > 5 else 0.0
