@@ -12,7 +12,10 @@ from earful.support.errors import FileError, naming
 from earful.support.sheets import Line, plain_heading, read_table
 
 PASS, FAIL = "pass", "fail"
-COLUMNS = (Column("verdict", "verdict", kind=str), Column("limits_missed", "limits missed", kind=str))
+COLUMNS = (
+    Column("verdict", "verdict", kind=str, description="With --limits: `pass` or `fail`"),
+    Column("limits_missed", "limits missed", kind=str, description="With --limits: each limit that the row missed"),
+)
 
 _HEADINGS = {
     "column": ("column", "metric", "quantity"),

@@ -25,7 +25,9 @@ from earful.support.kernels import Array
 MODELS = {"zwicker": "Zwicker (Widmann 1992)", "di": "Di et al. 2016", "more": "More 2010"}
 #: What every model is made of, in the order of the formula's arguments.
 PARTS = (LOUDNESS, SHARPNESS, ROUGHNESS, FLUCTUATION)
-_STATISTIC = Column("annoyance_statistic", "statistic", kind=str, place=-1)
+_STATISTIC = Column("annoyance_statistic", "statistic", kind=str, place=-1).described(
+    "Which values the formula took: `percentile` (N5, S5, R5 and F5) or `mean`"
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -134,12 +136,16 @@ class AnnoyanceMetric(Metric):
     def __init__(self, name: str, label: str, formula_name: str) -> None:
         self.name, self._label, self._formula_name = name, label, formula_name
         self.other_names, self.model = (formula_name,), MODELS[formula_name]
+        self.description = "Psychoacoustic annoyance, from loudness, sharpness, roughness and fluctuation strength"
+        if formula_name != "zwicker":
+            self.description = f"Psychoacoustic annoyance by the formula of {label}, which also counts tonality"
         self.needs = PARTS if formula_name == "zwicker" else (*PARTS, TONALITY)
         self.quantity = Quantity(name, label, "PA", "") if formula_name == "zwicker" else None
 
     def columns(self, settings: Settings) -> list[Column]:
         basis = "of means" if settings.basis == "mean" else f"from {PERCENT} %"
-        return [Column(self.name, self._label, basis, shown=True, pair=max, place=-2), _STATISTIC]
+        value = Column(self.name, self._label, basis, shown=True, pair=max, place=-2)
+        return [value.described(self.description), _STATISTIC]
 
     def summarize(self, summary: Summary, settings: Settings, found: Findings) -> None:
         parts = [found.cells[part.quantity.column(settings.basis)] for part in self.needs]

@@ -75,6 +75,7 @@ def fluctuation_strength(
 
 class FluctuationMetric(SeriesMetric):
     name, other_names, model = "fluctuation", ("fluctuation_strength",), "Osses et al. 2016"
+    description = "How much the sound throbs, from slow modulation (strongest near 4 Hz)"
     quantity = Quantity(name, "fluctuation", "F", "vacil", BARK)
     flags = (SHORT,)
 

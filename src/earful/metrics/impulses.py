@@ -138,6 +138,7 @@ def _settled(firsts: Array, lasts: Array, count: int) -> int:
 
 class ImpulseMetric(Metric):
     name, other_names, model = "impulses", ("impulse", "impulse_prominence"), "NT ACOU 112"
+    description = "How prominent the strongest impulse is, and the penalty for it"
     flags = (FROM_SILENCE,)
     lead_out_s = 16  # An onset may take this long to rise from the floor to 140 dB.
     remark = "Impulse prominence does not know the source: a bark or a knock on the microphone counts too."
@@ -147,9 +148,15 @@ class ImpulseMetric(Metric):
 
     def columns(self, settings: Settings) -> list[Column]:
         return [
-            Column("impulse_prominence", "impulse", "P", 1, shown=True, place=2),
-            Column("impulse_adjustment_db", "KI", "dB", 1, shown=True, place=2),
-            Column("impulse_after_s", "its onset", "after s", shown=True, place=2),
+            Column("impulse_prominence", "impulse", "P", 1, shown=True, place=2).described(
+                "The prominence P of the strongest onset; empty if there is none"
+            ),
+            Column("impulse_adjustment_db", "KI", "dB", 1, shown=True, place=2).described(
+                "The adjustment KI, which is added to LAeq"
+            ),
+            Column("impulse_after_s", "its onset", "after s", shown=True, place=2).described(
+                "The time from the start of the row to that onset"
+            ),
         ]
 
     def summarize(self, summary: Summary, settings: Settings, found: Findings) -> None:

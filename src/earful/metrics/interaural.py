@@ -67,15 +67,22 @@ class InterauralMetric(Metric):
     """Both rows of a pair have the same values. Differences have no sign, since left and right annoy alike."""
 
     name, model = "interaural", "cross-correlation from 200 to 1500 Hz"
+    description = "How the two ears of a binaural recording differ"
 
     def meters(self, settings: Settings, source: Source) -> list[Meter]:
         return [InterauralMeter()]
 
     def columns(self, settings: Settings) -> list[Column]:
         return [
-            Column("interaural_level_difference_db", "ILD", "dB", 1, shown=True, two_ears=True, place=1),
-            Column("interaural_time_difference_ms", "ITD", "ms", shown=True, two_ears=True, place=1),
-            Column("interaural_coherence", "coherence", shown=True, two_ears=True, place=1),
+            Column("interaural_level_difference_db", "ILD", "dB", 1, shown=True, two_ears=True, place=1).described(
+                "The difference between the ears' A-weighted levels, without its sign"
+            ),
+            Column("interaural_time_difference_ms", "ITD", "ms", shown=True, two_ears=True, place=1).described(
+                "The delay between the ears, without its sign, times their coherence"
+            ),
+            Column("interaural_coherence", "coherence", shown=True, two_ears=True, place=1).described(
+                "The peak of the ears' normalised cross-correlation: 1 if they are alike"
+            ),
         ]
 
     def summarize(self, summary: Summary, settings: Settings, found: Findings) -> None:

@@ -153,8 +153,25 @@ def level(
     )
 
 
+def _describe(label: str) -> str:
+    """Say in words what a label such as "LAFmax" or "LAF90" stands for."""
+    weighted = "unweighted" if label[1] == "Z" else f"{label[1]}-weighted"
+    by_ending = {
+        "eq": f"The {weighted} equivalent continuous level",
+        "Fmax": f"The highest {weighted} level with Fast time weighting",
+        "Fmin": f"The lowest {weighted} level with Fast time weighting",
+        "Smax": f"The highest {weighted} level with Slow time weighting",
+        "peak": f"The {weighted} peak level",
+        "E": f"The {weighted} sound exposure level",
+    }
+    for percent in _PERCENTS:
+        by_ending[f"F{percent}"] = f"The {weighted} Fast level that is exceeded for {percent} % of the time"
+    return by_ending[label[2:]]
+
+
 class LevelsMetric(Metric):
     name, other_names, model = "levels", ("level",), "IEC 61672-1"
+    description = "Sound pressure levels, as a sound level meter gives them"
     quantity = Quantity("laeq", "LAeq", "L", "dB")
     needs, fields = (HEALTH, ULTRASOUND_CHECK), ALL_FIELDS
     lead_in_s = 30  # The Slow level forgets a sound at 4.3 dB a second.
@@ -175,7 +192,15 @@ class LevelsMetric(Metric):
         alone = list(settings.models) == [self.name]
         shown = ("LAeq", "LCeq", "LZeq", "LAFmax", "LAF10", "LAF90") if alone else ("LAeq",)
         return [
-            Column(name, label, "dB", 1, shown=label in shown, place=2 if label in ("LCpeak", "LAE") else 1)
+            Column(
+                name,
+                label,
+                "dB",
+                1,
+                shown=label in shown,
+                place=2 if label in ("LCpeak", "LAE") else 1,
+                description=_describe(label),
+            )
             for name, label in zip(self._names, self._labels, strict=True)
         ]
 

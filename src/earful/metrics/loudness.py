@@ -67,6 +67,7 @@ def loudness(
 
 class LoudnessMetric(SeriesMetric):
     name, model, decimals = "loudness", "ISO 532-1:2017", 2
+    description = "How loud the sound is over time, by Zwicker's method"
     quantity = Quantity(name, "loudness", "N", "sone", BARK, mapped=True)
 
     def meters(self, settings: Settings, source: Source) -> list[Meter]:

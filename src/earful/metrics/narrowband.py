@@ -83,6 +83,7 @@ class Lines:
 
 class NarrowbandMetric(Metric):
     name = "narrowband"
+    description = "The mean spectrum in lines of 1 Hz, written by --series"
     model = "Welch's method, Hann window"
     lead_in_s = lead_out_s = 1
 
@@ -125,6 +126,7 @@ class SpectrogramMeter(Meter):
 
 class SpectrogramMetric(Metric):
     name = "spectrogram"
+    description = "The spectrum over time, written by --series"
     model = "Hann window"
     only_by_name = True
     lead_in_s = lead_out_s = 1

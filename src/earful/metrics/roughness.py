@@ -61,6 +61,7 @@ def roughness(pressure: Sound, sample_rate: float | None = None, *, skip: float 
 
 class RoughnessMetric(SeriesMetric):
     name, model = "roughness", "Daniel & Weber 1997"
+    description = "How rough the sound is, from fast modulation (strongest near 70 Hz)"
     quantity = Quantity(name, "roughness", "R", "asper", BARK, mapped=True)
 
     def meters(self, settings: Settings, source: Source) -> list[Meter]:

@@ -70,6 +70,7 @@ def sharpness(
 
 class SharpnessMetric(SeriesMetric):
     name, model, decimals = "sharpness", MODELS["din"], 2
+    description = "How shrill or hissing the sound is"
     quantity = Quantity(name, "sharpness", "S", "acum", BARK)
     needs = (LOUDNESS, NARROW_BAND_CHECK)
 

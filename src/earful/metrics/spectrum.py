@@ -32,7 +32,9 @@ _MASKING_DB = np.array([64, 69, 71, 73, 75, 75, 75, 74, 72, 70, 67, 65, 63, 60, 
 _SPEECH_SHARE = np.array([1, 2, 3.25, 4.25, 4.5, 5.25, 6.5, 7.25, 8.5, 11.5, 11, 9.5, 9, 7.75, 6.25, 2.5])
 ARTICULATION_RATE_HZ = 2 * float(_UPPER_EDGE_HZ[_SPEECH_BANDS][-1])
 _INDEX = Quantity("articulation_index", "articulation index", "AI", "%")
-_INDEX_COLUMN = Column(_INDEX.column(), "AI", "%", 1, shown=True)
+_INDEX_COLUMN = Column(
+    _INDEX.column(), "AI", "%", 1, shown=True, description="100 % if the noise masks no speech, 0 % if it masks all"
+)
 LOW_RATE = Flag("low_sample_rate", "The sample rate is too low for the articulation index.", place=4)
 
 
@@ -146,12 +148,14 @@ BANDS = BandsMetric()
 
 class SpectrumMetric(Metric):
     name, other_names, model = "spectrum", ("third_octave",), "ISO 532-1 third octaves"
+    description = "The level in each third octave"
     needs, fields = (HEALTH, BANDS), ALL_FIELDS
 
     def columns(self, settings: Settings) -> list[Column]:
         shown = settings.models.keys() <= {"levels", self.name}  # Beside other metrics there is no room for them.
+        description = "The unweighted equivalent level of the third octave"
         return [
-            Column(name, f"{hz:g}", "Hz, dB", 1, shown=shown, place=1)
+            Column(name, f"{hz:g}", "Hz, dB", 1, shown=shown, place=1, description=description)
             for name, hz in zip(_BAND_COLUMNS, NOMINAL_HZ, strict=True)
         ]
 
@@ -167,6 +171,7 @@ class SpectrumMetric(Metric):
 
 class ArticulationMetric(Metric):
     name, other_names, model = "articulation", ("articulation_index",), "vehicle articulation index"
+    description = "How well speech can be understood in this noise"
     needs, flags = (BANDS,), (LOW_RATE,)
 
     def columns(self, settings: Settings) -> list[Column]:

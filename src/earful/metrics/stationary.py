@@ -22,9 +22,15 @@ from earful.support.kernels import Array
 
 MODEL = f"{LOUDNESS.model} stationary"
 _COLUMNS = [
-    Column("loudness_stationary_sone", "stationary loudness", "sone", shown=True),
-    Column("loudness_stationary_phon", "stationary loudness level", "phon", 1),
-    Column("sharpness_stationary_acum", "stationary sharpness", "acum", shown=True),
+    Column("loudness_stationary_sone", "stationary loudness", "sone", shown=True).described(
+        "The stationary loudness; empty for the first 0.2 s"
+    ),
+    Column("loudness_stationary_phon", "stationary loudness level", "phon", 1).described(
+        "The stationary loudness as a loudness level"
+    ),
+    Column("sharpness_stationary_acum", "stationary sharpness", "acum", shown=True).described(
+        "The sharpness of the stationary loudness pattern"
+    ),
 ]
 
 
@@ -165,6 +171,7 @@ def loudness_from_levels(levels_db: npt.ArrayLike, *, field: str = "free") -> St
 
 class StationaryMetric(Metric):
     name, model, needs = "stationary", MODEL, (BANDS, NARROW_BAND_CHECK)
+    description = "Zwicker loudness and sharpness of a steady sound, from its mean spectrum"
 
     def model_with(self, settings: Settings) -> str:
         return f"{self.model}, {SHARPNESS.model_with(settings)}"

@@ -61,6 +61,7 @@ def tonality(pressure: Sound, sample_rate: float | None = None, *, field: str = 
 
 class TonalityMetric(SeriesMetric):
     name, model = "tonality", "Aures 1985"
+    description = "How much of the sound is heard as tones"
     quantity = Quantity(name, "tonality", "K", "t.u.")
     remark = "Aures tonality does not detect tones above 5 kHz."
 

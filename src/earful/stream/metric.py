@@ -1,7 +1,7 @@
 """A metric as one object: what it runs, and how its results are named, shown and summarised."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -42,6 +42,8 @@ class Column:
         Whether it is empty unless there are two channels. It is then not shown.
     place
         Tables put low places first. Columns of one place follow the list of metrics.
+    description
+        What it holds, in a plain phrase for the manual and `earful metrics`.
     """
 
     name: str
@@ -53,6 +55,11 @@ class Column:
     pair: Callable[[float, float], float] | None = None
     two_ears: bool = False
     place: int = 0
+    description: str = ""
+
+    def described(self, description: str) -> "Column":
+        """Give a copy of this column with a description."""
+        return replace(self, description=description)
 
 
 @dataclass(frozen=True)
@@ -121,6 +128,8 @@ class Metric:
     ----------
     name, other_names
         What `--metrics` calls it, with underscores for hyphens.
+    description
+        What it measures, in a plain phrase for the manual and `earful metrics`.
     model
         The standard or paper that it follows. A metric without one serves others, and users do not see it.
     needs
@@ -143,6 +152,7 @@ class Metric:
 
     name: str
     other_names: tuple[str, ...] = ()
+    description = ""
     model = ""
     needs: tuple["Metric", ...] = ()
     flags: tuple[Flag, ...] = ()
@@ -204,10 +214,16 @@ class SeriesMetric(Metric):
     def columns(self, settings: "Settings") -> list[Column]:
         quantity = self.quantity
         wording = {"mean": "mean", "percentile": f"{quantity.symbol}{PERCENT}", "max": "max"}
+        descriptions = {
+            "mean": f"The mean {quantity.label}",
+            "percentile": f"{wording['percentile']}: the {quantity.label} that is exceeded for {PERCENT} % of the time",
+            "max": f"The highest {quantity.label}",
+        }
         columns = []
         for statistic, word in wording.items():
             name, unit, leads = quantity.column(statistic), f"{word} {quantity.unit}", statistic == settings.basis
-            columns.append(Column(name, quantity.label, unit, self.decimals, shown=leads, pair=max if leads else None))
+            column = Column(name, quantity.label, unit, self.decimals, shown=leads, pair=max if leads else None)
+            columns.append(column.described(descriptions[statistic]))
         return columns
 
     def summarize(self, summary: Summary, settings: "Settings", found: Findings) -> None:

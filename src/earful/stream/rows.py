@@ -36,23 +36,28 @@ GENERAL_FLAGS = (
     Flag("skipped", "The channel is no sound, and was not analysed."),
 )
 
-CHANNEL = Column("channel", "ch", decimals=0, kind=int)
-START = Column("start_s", "start", "s")
-ENGINE = Column("engine", "engine", kind=str)
-TIME = Column("time", "time", kind=str)
-RUN = Column("run", "run", decimals=0, kind=int)
-DIRECTION = Column("direction", "", kind=str)
-RPM = Column("rpm", "speed", "rpm", decimals=0)
-_DURATION = Column("duration_s", "duration", "s")
-_FLAGS = Column("flags", "flags", kind=str)
-_FILE = Column("file", "file", kind=str)
+CHANNEL = Column("channel", "ch", decimals=0, kind=int).described("The channel's number, from 1")
+START = Column("start_s", "start", "s").described("Where the row starts, in seconds from the start of the file")
+ENGINE = Column("engine", "engine", kind=str).described("`exact`, or `surrogate` if a network estimated the values")
+TIME = Column("time", "time", kind=str).described("When the row starts, in ISO 8601; empty if the file states no time")
+RUN = Column("run", "run", decimals=0, kind=int).described("With --every-rpm: the number of the run-up or run-down")
+DIRECTION = Column("direction", "", kind=str).described("With --every-rpm: `up`, `down` or `steady`")
+RPM = Column("rpm", "speed", "rpm", decimals=0).described("With --every-rpm: the speed in the middle of the bin")
+_DURATION = Column("duration_s", "duration", "s").described("The length of the row's sound")
+_FLAGS = Column("flags", "flags", kind=str).described("Reasons to doubt the numbers, joined by semicolons")
+_FILE = Column("file", "file", kind=str).described("The recording")
 _ABOUT_FILE = (
-    *(Column(name, name, kind=str) for name in ("error", "note", "channel_name")),
-    Column("sample_rate_hz", "sample rate", "Hz", kind=int),
-    Column("pa_per_unit", "scale", "Pa per unit", decimals=6),
-    *(Column(name, name, kind=str) for name in ("calibration", "field", "models", "version")),
-    Column("measured_s", "measured", "s"),
-    Column("time_source", "time source", kind=str),
+    Column("error", "error", kind=str, description="Why the file or channel could not be analysed"),
+    Column("note", "note", kind=str, description="Details of a flag, or of how the file was read"),
+    Column("channel_name", "channel_name", kind=str, description="The channel's name, if the file gives one"),
+    Column("sample_rate_hz", "sample rate", "Hz", kind=int, description="The file's sample rate"),
+    Column("pa_per_unit", "scale", "Pa per unit", decimals=6, description="The pascals at a sample value of 1"),
+    Column("calibration", "calibration", kind=str, description="Where `pa_per_unit` came from"),
+    Column("field", "field", kind=str, description="The sound field: `free`, `diffuse` or `eardrum`"),
+    Column("models", "models", kind=str, description="The standard or paper that each metric followed"),
+    Column("version", "version", kind=str, description="The version of Earful"),
+    Column("measured_s", "measured", "s", description="The duration less any gaps in the recording"),
+    Column("time_source", "time source", kind=str, description="Where `time` was found"),
 )
 
 

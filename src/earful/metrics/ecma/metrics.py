@@ -15,8 +15,16 @@ from earful.stream.tally import Tally
 from earful.support.kernels import Array
 
 SHORT = Flag("short_for_ecma", "Under 0.32 s of sound is too short for ECMA-418-2.", place=1)
-AUDIBLE = Column("ecma_audible", "audible", kind=bool)
-FREQUENCY = Column(values.TONAL_FREQUENCY.column(), "at", "Hz", 0, shown=True)
+AUDIBLE = Column("ecma_audible", "audible", kind=bool, description="Whether the standard calls the sound audible")
+FREQUENCY = Column(
+    values.TONAL_FREQUENCY.column(),
+    "at",
+    "Hz",
+    0,
+    shown=True,
+    description="The frequency of the band with the most tonality",
+)
+_STATISTIC_WORDS = {"power_mean": "power mean", "mean": "mean", "p90": "90th percentile"}
 _FAMILY = Family(
     "ecma",
     "ECMA-418-2",
@@ -50,6 +58,9 @@ class EcmaMetric(Metric):
         value = Column(own.column(self.statistic), own.label, unit, self.decimals, shown=True)
         both = Column(self.beside.column(self.statistic), "both ears", unit, self.decimals, shown=True, two_ears=True)
         prominent = Column(f"{self.name}_prominent", "prominent", kind=bool, shown=True)
+        value = value.described(f"The standard's single value for this ear: the {_STATISTIC_WORDS[self.statistic]}")
+        both = both.described("The standard's single value for both ears together")
+        prominent = prominent.described("Whether the standard calls this ear's value prominent")
         second = both if self.name in values.BINAURAL else FREQUENCY
         return [value, second, prominent if self.name in values.PROMINENT_ABOVE else AUDIBLE]
 
@@ -79,6 +90,7 @@ class EcmaMetric(Metric):
 
 class LoudnessMetric(EcmaMetric):
     quantity, statistic, decimals = values.LOUDNESS, "power_mean", 2
+    description = "Loudness by the Sottek Hearing Model"
     name, beside = quantity.name, values.BINAURAL[quantity.name]
 
     def single_value(self, tallies: Mapping[str, Tally], name: str) -> float:
@@ -90,6 +102,7 @@ class LoudnessMetric(EcmaMetric):
 
 class TonalityMetric(EcmaMetric):
     quantity, statistic = values.TONALITY, "mean"
+    description = "Tonality by the Sottek Hearing Model"
     name, beside = quantity.name, values.TONAL_FREQUENCY
 
     def single_value(self, tallies: Mapping[str, Tally], name: str) -> float:
@@ -102,6 +115,7 @@ class TonalityMetric(EcmaMetric):
 
 class RoughnessMetric(EcmaMetric):
     quantity, statistic = values.ROUGHNESS, "p90"
+    description = "Roughness by the Sottek Hearing Model"
     name, beside = quantity.name, values.BINAURAL[quantity.name]
 
     def single_value(self, tallies: Mapping[str, Tally], name: str) -> float:

@@ -27,17 +27,20 @@ _FAMILY = Family(
 )
 
 
-def _columns(name: str, label: str, unit: str, shown: bool) -> list[Column]:
-    """Make the column of a channel alone, and that of two ears."""
+def _columns(name: str, label: str, unit: str, shown: bool, what: str) -> list[Column]:
+    """Make the column of a channel alone, and that of two ears. `what` starts their descriptions."""
     decimals, last_word = (1 if unit.endswith("phon") else 2), unit.split()[-1]
+    alone = Column(f"{ALONE}_{name}_{last_word}", label, unit, decimals, shown=shown, place=2)
+    both = Column(f"{BINAURAL}_{name}_{last_word}", "both ears", unit, decimals, shown=shown, two_ears=True, place=2)
     return [
-        Column(f"{ALONE}_{name}_{last_word}", label, unit, decimals, shown=shown, place=2),
-        Column(f"{BINAURAL}_{name}_{last_word}", "both ears", unit, decimals, shown=shown, two_ears=True, place=2),
+        alone.described(f"{what}, with this channel at both ears"),
+        both.described(f"{what}, with the two channels as left and right ear"),
     ]
 
 
 class TimeVaryingMetric(Metric):
     name, other_names, model = "mg_loudness", ("iso_532_3",), "ISO 532-3:2023"
+    description = "Binaural loudness over time, by Moore and Glasberg"
     family, flags, fields = _FAMILY, (SHORT,), ALL_FIELDS
     quantity: Quantity = Quantity(f"{ALONE}_{LONG_TERM}", "long-term loudness", "N", "sone", PART_3.cam, "Cam")
     lead_in_s = 15  # Twenty time constants of the long-term release.
@@ -47,10 +50,12 @@ class TimeVaryingMetric(Metric):
 
     def columns(self, settings: Settings) -> list[Column]:
         return [
-            *_columns(f"{LONG_TERM}_max", "ISO 532-3", "max sone", shown=True),
-            *_columns(f"{LONG_TERM}_max", "ISO 532-3", "max phon", shown=False),
-            *_columns(f"{LONG_TERM}_mean", "ISO 532-3", "mean sone", shown=False),
-            *_columns(f"{SHORT_TERM}_max", "ISO 532-3, short-term", "max sone", shown=False),
+            *_columns(f"{LONG_TERM}_max", "ISO 532-3", "max sone", True, "The highest long-term loudness"),
+            *_columns(f"{LONG_TERM}_max", "ISO 532-3", "max phon", False, "The highest long-term loudness level"),
+            *_columns(f"{LONG_TERM}_mean", "ISO 532-3", "mean sone", False, "The mean long-term loudness"),
+            *_columns(
+                f"{SHORT_TERM}_max", "ISO 532-3, short-term", "max sone", False, "The highest short-term loudness"
+            ),
         ]
 
     def summarize(self, summary: Summary, settings: Settings, found: Findings) -> None:
@@ -73,13 +78,17 @@ class TimeVaryingMetric(Metric):
 
 class StationaryMetric(Metric):
     name, other_names, model = "mg_stationary", ("iso_532_2",), "ISO 532-2:2017"
+    description = "Binaural loudness of a steady sound, by Moore and Glasberg"
     family, fields = _FAMILY, ALL_FIELDS
 
     def meters(self, settings: Settings, source: Source) -> list[Meter]:
         return [stationary.SpectrumMeter()]
 
     def columns(self, settings: Settings) -> list[Column]:
-        return [*_columns("stationary", "ISO 532-2", "sone", True), *_columns("stationary", "ISO 532-2", "phon", False)]
+        return [
+            *_columns("stationary", "ISO 532-2", "sone", True, "The loudness"),
+            *_columns("stationary", "ISO 532-2", "phon", False, "The loudness level"),
+        ]
 
     def summarize(self, summary: Summary, settings: Settings, found: Findings) -> None:
         for ears, series in ((ALONE, stationary.SPECTRUM), (BINAURAL, stationary.BOTH_SPECTRA)):

@@ -43,6 +43,7 @@ class EpnlMetric(Metric):
     def __init__(self, aircraft: str, suffix: str, label_end: str) -> None:
         self.aircraft, self._suffix, self._label_end = aircraft, suffix, label_end
         self.name, self.model = f"epnl{suffix}", f"ICAO Annex 16, {aircraft}s"
+        self.description = f"The effective perceived noise level of one flyover, by the rules for {aircraft}s"
         self.quantity = Quantity(f"pnlt{suffix}", f"PNLT{label_end}", "L", "dB")
 
     def meters(self, settings: Settings, source: Source) -> list[Meter]:
@@ -53,13 +54,25 @@ class EpnlMetric(Metric):
     def columns(self, settings: Settings) -> list[Column]:
         suffix, shown = self._suffix, not settings.spare_short or not self._suffix
         return [
-            Column(f"epnl{suffix}_db", f"EPNL{self._label_end}", "EPNdB", 1, shown=shown, place=2),
-            Column(f"epnl{suffix}_duration_s", "event", "s", 1, shown=not settings.spare_short, place=2),
-            Column(f"pnltm{suffix}_db", "PNLTM", "TPNdB", 1, shown=shown, place=2),
-            Column(f"pnltm{suffix}_time_s", "at", "s", place=2),
-            Column(f"pnltm{suffix}_correction_db", "for a tone", "dB", 1, shown=not settings.spare_short, place=2),
-            Column(f"pnltm{suffix}_tone_hz", "near", "Hz", 0, shown=not settings.spare_short, place=2),
-            Column(f"pnlm{suffix}_db", "PNLM", "PNdB", 1, place=2),
+            Column(f"epnl{suffix}_db", f"EPNL{self._label_end}", "EPNdB", 1, shown=shown, place=2).described(
+                "The effective perceived noise level (EPNL)"
+            ),
+            Column(f"epnl{suffix}_duration_s", "event", "s", 1, shown=not settings.spare_short, place=2).described(
+                "The time between the points 10 dB below PNLTM"
+            ),
+            Column(f"pnltm{suffix}_db", "PNLTM", "TPNdB", 1, shown=shown, place=2).described(
+                "The highest tone-corrected perceived noise level (PNLTM)"
+            ),
+            Column(f"pnltm{suffix}_time_s", "at", "s", place=2).described("The time of PNLTM"),
+            Column(
+                f"pnltm{suffix}_correction_db", "for a tone", "dB", 1, shown=not settings.spare_short, place=2
+            ).described("The tone correction at that time"),
+            Column(f"pnltm{suffix}_tone_hz", "near", "Hz", 0, shown=not settings.spare_short, place=2).described(
+                "The third octave that caused that correction"
+            ),
+            Column(f"pnlm{suffix}_db", "PNLM", "PNdB", 1, place=2).described(
+                "The highest perceived noise level without a tone correction (PNLM)"
+            ),
         ]
 
     def summarize(self, summary: Summary, settings: Settings, found: Findings) -> None:

@@ -75,6 +75,7 @@ class AudibilityMeter(Meter):
 
 class AudibilityMetric(Metric):
     name = "audibility"
+    description = "How audible the tones in environmental noise are, and the penalty for them"
     other_names = ("tonal_audibility",)
     model = "ISO/TS 20065"
     lead_in_s = lead_out_s = grid_s = BLOCK_S
@@ -90,11 +91,21 @@ class AudibilityMetric(Metric):
 
     def columns(self, settings: Settings) -> list[Column]:
         return [
-            Column("audibility_db", "audibility", "dB", 1, shown=True, place=2),
-            Column("audibility_uncertainty_db", "uncertainty", "± dB", 1, shown=True, place=2),
-            Column("audibility_adjustment_db", "Kt", "dB", 0, shown=True, place=2),
-            Column("audibility_frequency_hz", "decided at", "Hz", 0, shown=True, place=2),
-            Column("audibility_tone_level_db", "its level", "dB(A)", 1, shown=True, place=2),
+            Column("audibility_db", "audibility", "dB", 1, shown=True, place=2).described(
+                "The mean audibility: -10 dB without a tone, and empty under 3 s of sound"
+            ),
+            Column("audibility_uncertainty_db", "uncertainty", "± dB", 1, shown=True, place=2).described(
+                "The 90 % uncertainty of the mean audibility"
+            ),
+            Column("audibility_adjustment_db", "Kt", "dB", 0, shown=True, place=2).described(
+                "The adjustment Kt of ISO 1996-2, from 0 to 6 dB, which is added to LAeq"
+            ),
+            Column("audibility_frequency_hz", "decided at", "Hz", 0, shown=True, place=2).described(
+                "The frequency of the tone that adds most to the mean audibility"
+            ),
+            Column("audibility_tone_level_db", "its level", "dB(A)", 1, shown=True, place=2).described(
+                "That tone's A-weighted level"
+            ),
         ]
 
     def summarize(self, summary: Summary, settings: Settings, found: Findings) -> None:

@@ -72,6 +72,7 @@ def find_tones(summary: Summary) -> Found:
 
 class TonesMetric(Metric):
     name = "tones"
+    description = "The most prominent tone, by tone-to-noise ratio and prominence ratio"
     model = "ECMA-418-1"
     needs = (NARROWBAND,)
     lead_in_s = lead_out_s = 1
@@ -84,12 +85,20 @@ class TonesMetric(Metric):
         # Beside annoyance there is no room for them, and `finding` names a prominent tone.
         shown = "annoyance" not in settings.running or settings.every is not None
         return [
-            Column("tone_frequency_hz", "tone", "Hz", 0, shown=shown, place=2),
-            Column("tone_level_db", "tone level", "dB", 1, shown=shown, place=2),
-            Column("tone_tnr_db", "TNR", "dB", 1, shown=shown, place=2),
-            Column("tone_pr_db", "PR", "dB", 1, shown=shown, place=2),
-            Column("tone_prominent", "prominent", kind=bool, shown=shown, place=2),
-            Column("tone_remark", "no verdict", kind=str, shown=shown, place=2),
+            Column("tone_frequency_hz", "tone", "Hz", 0, shown=shown, place=2).described(
+                "The frequency of the tone that is furthest above its criterion; empty if no tone is audible"
+            ),
+            Column("tone_level_db", "tone level", "dB", 1, shown=shown, place=2).described(
+                "That tone's unweighted level"
+            ),
+            Column("tone_tnr_db", "TNR", "dB", 1, shown=shown, place=2).described("That tone's tone-to-noise ratio"),
+            Column("tone_pr_db", "PR", "dB", 1, shown=shown, place=2).described("That tone's prominence ratio"),
+            Column("tone_prominent", "prominent", kind=bool, shown=shown, place=2).described(
+                "Whether the sound has a prominent tone"
+            ),
+            Column("tone_remark", "no verdict", kind=str, shown=shown, place=2).described(
+                "Why `tone_prominent` is empty, if it is"
+            ),
         ]
 
     def summarize(self, summary: Summary, settings: Settings, found: Findings) -> None:
