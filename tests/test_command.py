@@ -111,7 +111,7 @@ def test_series_equal_the_array_functions(wav, run, suffix):
         (["-o", "out.txt"], "format"),
         (["-o", "nowhere/out.csv"], "no folder"),
         (["--report", "a.wav"], ".html"),
-        (["-o", "t.csv", "--calibration-table", "t.csv"], "calibration table"),
+        (["-o", "t.csv", "--calibration-table", "t.csv"], "also an input"),
         (["--every", "0"], "every"),
         (["--specific"], "--series"),
         (["--metrics", "loud"], "loudness"),
@@ -119,8 +119,9 @@ def test_series_equal_the_array_functions(wav, run, suffix):
 )
 def test_a_wrong_option_stops_before_any_work(wav, run, tmp_path, arguments, cause):
     wav("a.wav", STEREO)
+    (tmp_path / "t.csv").write_text("file,pa_per_unit\na.wav,1\n")
     assert cause in run("analyze", "a.wav", "--pa-per-unit", 1, *arguments, status=2).stderr
-    assert [path.name for path in tmp_path.iterdir()] == ["a.wav"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.wav", "t.csv"]
 
 
 def test_a_failed_write_keeps_the_old_table(tmp_path):

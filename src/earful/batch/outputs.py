@@ -1,6 +1,7 @@
 """What a batch may replace: its own earlier tables, report and series, and none of the files that it reads."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from earful.audio.calibration import CalibrationOptions, Calibrations
@@ -24,17 +25,22 @@ def results_kind() -> outputs.Kind:
 
 
 def check_batch_outputs(
-    jobs: Sequence[Job], stated: CalibrationOptions, tables: Sequence[Path], report: Path | None, overwrite: bool
+    jobs: Sequence[Job],
+    stated: CalibrationOptions,
+    tables: Sequence[Path],
+    report: Path | None,
+    overwrite: bool,
+    other_inputs: Sequence[Path | None] = (),
 ) -> None:
     """Refuse a batch whose tables, report or series would replace a file that must be kept."""
     results = results_kind()
     series = existing_series([job.series for job in jobs if job.series], jobs[0].settings)
     planned = [*((table, results) for table in tables), (report, outputs.REPORT), *((path, SERIES) for path in series)]
-    outputs.check_outputs(planned, _inputs(jobs, stated), overwrite)
+    outputs.check_outputs(planned, chain(files_read(jobs, stated), other_inputs), overwrite)
 
 
-def _inputs(jobs: Sequence[Job], stated: CalibrationOptions) -> Iterator[Path]:
-    """Lazily, since they matter only if an output exists."""
+def files_read(jobs: Sequence[Job], stated: CalibrationOptions) -> Iterator[Path]:
+    """Give the recordings and the files of their calibration. Lazily, since they matter only if an output exists."""
     recordings = [job.path for job in jobs]
     yield from recordings
     yield from Calibrations(stated).files_read(recordings)

@@ -7,18 +7,16 @@ import typer
 from typer import Option
 
 from earful.cli import clock_options, options, speed_options
+from earful.cli.groups import with_groups
 
 _METRICS = "Their names with commas between, or all. 'earful metrics' lists them. By default levels,annoyance,tones."
 
 
+@with_groups
 def analyze(
+    *,
     paths: options.Paths,
-    pa_per_unit: options.PaPerUnit = None,
-    full_scale_peak_db: options.FullScalePeakDb = None,
-    calibrator: options.Calibrator = None,
-    calibrator_db: options.CalibratorDb = None,
-    leq: options.Leq = None,
-    calibration_table: options.CalibrationTable = None,
+    calibration: options.Calibration,
     output: options.Tables = None,
     report: options.Report = None,
     report_audio: options.ReportAudio = False,
@@ -42,9 +40,7 @@ def analyze(
     ] = None,
     field: options.Field = "free",
     weighting: options.Weighting = "din",
-    channels: options.Channels = None,
-    start: options.Start = 0.0,
-    end: options.End = None,
+    part: options.Part,
     skip: Annotated[
         float,
         Option(
@@ -56,33 +52,14 @@ def analyze(
     ] = None,
     series_format: Annotated[str, Option(metavar="NAME", help="csv or parquet.")] = "csv",
     specific: Annotated[bool, Option("--specific", help="Add the specific patterns to the time series.")] = False,
-    timezone: clock_options.Timezone = None,
-    recorder_offset: clock_options.RecorderOffset = None,
-    start_time: clock_options.StartTime = None,
-    time_format: clock_options.TimeFormat = None,
-    stamps_mark_end: clock_options.StampsMarkEnd = False,
-    join: clock_options.Join = None,
-    tacho_channel: speed_options.TachoChannel = None,
-    pulses_per_rev: speed_options.PulsesPerRev = None,
-    tacho_threshold: speed_options.TachoThreshold = None,
-    tacho_hysteresis: speed_options.TachoHysteresis = None,
-    tacho_falling: speed_options.TachoFalling = False,
-    tacho_smoothing: speed_options.TachoSmoothing = None,
-    rpm_channel: speed_options.RpmChannel = None,
-    rpm_per_unit: speed_options.RpmPerUnit = None,
-    rpm_table: speed_options.RpmTable = None,
-    rpm: speed_options.Rpm = None,
-    rpm_offset: speed_options.RpmOffset = None,
-    rpm_held: speed_options.RpmHeld = False,
-    ratio: speed_options.Ratio = None,
+    times: clock_options.Times,
+    speed: speed_options.Speed,
     engine: options.Engine = "exact",
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Loudness, sharpness, roughness, fluctuation strength and annoyance of recordings, for each channel."""
-    speed = speed_options.stated(locals())
     from earful.audio.clock import clock, interval
-    from earful.audio.recording import Selection
     from earful.batch import runs
     from earful.batch.against_speed import speed_jobs
     from earful.batch.joining import timed_jobs
@@ -95,13 +72,12 @@ def analyze(
 
     tables = output or []
     targets = [*tables, report] if report else tables
-    options.check_tables(tables, [calibration_table, limits, rpm_table])
+    options.check_tables(tables)
     options.check_report(report, report_audio)
     every_s, aligned = interval(every)
-    times = clock_options.stated(timezone, recorder_offset, start_time, time_format, stamps_mark_end, join)
     method = {"every": every_s, "statistic": statistic, "field": field, "weighting": weighting, "skip": skip}
-    stated = options.calibration(pa_per_unit, full_scale_peak_db, calibrator, calibrator_db, calibration_table, leq)
-    selection = Selection(options.channel_list(channels), start, end)
+    stated = calibration.stated()
+    selection = part.selection()
     settings, judge = settings_for(metrics or None, engine=options.engine(engine), every_rpm=every_rpm, **method), None
     if limits:
         settings, judge = verdicts.prepare(limits, settings, stated, selection)
@@ -114,10 +90,10 @@ def analyze(
         series=series,
         series_format=series_format,
         specific=specific,
-        clock=clock(times, aligned),
+        clock=clock(times.stated(), aligned),
     )
-    jobs = speed_jobs(jobs, speed)
-    check_batch_outputs(jobs, stated, tables, report, overwrite)
+    jobs = speed_jobs(jobs, speed.stated())
+    check_batch_outputs(jobs, stated, tables, report, overwrite, [limits, speed.rpm_table])
     beside = targets[0] if targets else series and series.absolute() / "series"
     with (
         terminal.ProgressBar(resumable=beside is not None) as bar,

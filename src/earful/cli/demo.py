@@ -42,7 +42,7 @@ def demo(
     _write_sounds(sounds, MODEL_RATE_HZ, [(table, results_kind()), (report, outputs.REPORT)], overwrite)
     say(f"Made {len(scenes)} synthetic scenes and a calibrator tone. Now, as you would with your own recordings:")
     say(f"  earful analyze {folder} --calibrator {calibrator} -o {table} --report {report}")
-    analyze(list(scenes), calibrator=[calibrator], output=[table], report=report, overwrite=overwrite)
+    analyze(paths=list(scenes), calibrator=[calibrator], output=[table], report=report, overwrite=overwrite)
 
 
 def _make_card(folder: Path, overwrite: bool) -> None:

@@ -13,12 +13,12 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from earful.cli import options, speed_options
+from earful.cli.groups import with_groups
 from earful.support.errors import EarfulError, FileError
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Iterable
 
-    from earful.audio.calibration import CalibrationOptions
     from earful.audio.recording import Selection
     from earful.batch.job import Job
     from earful.rotation.source import SpeedSource
@@ -29,14 +29,11 @@ Recording = Annotated[Path, Argument(metavar="FILE", help="A recording.")]
 _TREATMENT_OPTIONS = {"--band": "LOW HIGH DB", "--tone": "HZ DB", "--order": "ORDER DB"}
 
 
+@with_groups
 def advise(
+    *,
     file: Recording,
-    pa_per_unit: options.PaPerUnit = None,
-    full_scale_peak_db: options.FullScalePeakDb = None,
-    calibrator: options.Calibrator = None,
-    calibrator_db: options.CalibratorDb = None,
-    leq: options.Leq = None,
-    calibration_table: options.CalibrationTable = None,
+    calibration: options.Calibration,
     output: options.Tables = None,
     report: options.Report = None,
     report_audio: options.ReportAudio = False,
@@ -50,27 +47,13 @@ def advise(
     gain: Annotated[float, Option(metavar="DB", help="What each band is changed by.")] = -6.0,
     field: options.Field = "free",
     weighting: options.Weighting = "din",
-    channels: options.Channels = None,
-    start: options.Start = 0.0,
-    end: options.End = None,
-    tacho_channel: speed_options.TachoChannel = None,
-    pulses_per_rev: speed_options.PulsesPerRev = None,
-    tacho_threshold: speed_options.TachoThreshold = None,
-    tacho_hysteresis: speed_options.TachoHysteresis = None,
-    tacho_falling: speed_options.TachoFalling = False,
-    tacho_smoothing: speed_options.TachoSmoothing = None,
-    rpm_channel: speed_options.RpmChannel = None,
-    rpm_per_unit: speed_options.RpmPerUnit = None,
-    rpm_table: speed_options.RpmTable = None,
-    rpm: speed_options.Rpm = None,
-    rpm_offset: speed_options.RpmOffset = None,
-    rpm_held: speed_options.RpmHeld = False,
-    ratio: speed_options.Ratio = None,
+    part: options.Part,
+    speed: speed_options.Speed,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Rank treatments by what they gain: each band turned down, each tone removed and, with a speed, each order."""
-    of_speed = speed_options.stated(locals())
-    from earful.audio.recording import Selection, load
+    from earful.audio.recording import load
+    from earful.batch.outputs import files_read
     from earful.cli import terminal
     from earful.diagnosis import advice, files
     from earful.metrics.annoyance import MODELS
@@ -81,24 +64,25 @@ def advise(
     from earful.support.errors import naming
     from earful.tables.writing import write_rows
 
-    stated = options.calibration(pa_per_unit, full_scale_peak_db, calibrator, calibrator_db, calibration_table, leq)
-    selection = Selection(options.channel_list(channels), start, end)
-    job = files.job_for(file, stated, selection, settings_for("annoyance", field=field, weighting=weighting))
+    options.check_report(report, report_audio)
+    stated, of_speed = calibration.stated(), speed.stated()
+    job = files.job_for(file, stated, part.selection(), settings_for("annoyance", field=field, weighting=weighting))
     types = {column.name: column.kind for column in advice.COLUMNS} | {"file": str, "start_s": float, "end_s": float}
     kind = outputs.table("a table of advice", ["treatment", "gain_db", "change_percent", "ranked_by"], types)
     model_file = None if model.lower() in MODELS else Path(model)
-    _check_outputs(output, kind, report, report_audio, [*_inputs([job], stated), model_file, rpm_table], overwrite)
+    inputs = [*files_read([job], stated), model_file, speed.rpm_table]
+    options.check_tables_and_report(output or [], kind, report, inputs, overwrite)
     source = SpeedSource.of(of_speed)
     job = files.without_speed_channel(job, source) if of_speed else job
     ranked_by, panel_flags = _panel_model(model_file) if model_file else (model, {})
 
     with terminal.ProgressBar(resumable=False, activity="Finding the most annoying part") as bar:
-        part = files.most_annoying_part(job, bar.show)
+        worst = files.most_annoying_part(job, bar.show)
     with warnings.catch_warnings(action="ignore"):  # What is wrong with the file is shown with its flags.
-        recording = load(file, part, job.calibration)
+        recording = load(file, worst, job.calibration)
     _say_calibration(recording.calibration)
     choices: dict[str, Any] = {
-        "speed": _speed_for_advice(replace(job, selection=part), source, is_stated=bool(of_speed)),
+        "speed": _speed_for_advice(replace(job, selection=worst), source, is_stated=bool(of_speed)),
         "target": target,
         "bands": bands,
         "gain_db": gain,
@@ -108,13 +92,13 @@ def advise(
     with naming(job.label), terminal.ProgressBar(resumable=False, activity="Trying treatments") as bar:
         found = advice.advise(recording, model=ranked_by, progress=bar.show, **choices)
 
-    about = {"file": job.label, "start_s": part.start_s, "end_s": part.start_s + recording.duration_s}
+    about = {"file": job.label, "start_s": worst.start_s, "end_s": worst.start_s + recording.duration_s}
     for table in output or []:
         write_rows((row | about for row in found.rows()), table, types)
     given = {**stated, **(of_speed if any(treatment.kind == "order" for treatment in found.best) else {})}
-    command = _filter_command(file, given, part, [treatment.option for treatment in found.best])
+    command = _filter_command(file, given, worst, [treatment.option for treatment in found.best])
     explanations = flag_explanations() | panel_flags
-    document = advice_document(found, file.name, _part_words(part, job.selection), explanations, command)
+    document = advice_document(found, file.name, _part_words(worst, job.selection), explanations, command)
     if report:
         add_outcome(document, found, recording, report_audio)
     terminal.show_document(document, report)
@@ -137,7 +121,9 @@ class FilterCommand(TyperCommand):
         return super().parse_args(ctx, words)
 
 
+@with_groups
 def filter_(
+    *,
     file: Recording,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The WAV file to write.")],
     band: Annotated[list[str] | None, Option(metavar="LOW HIGH DB", help="Change a band, as in 700 1400 -6.")] = None,
@@ -145,34 +131,14 @@ def filter_(
     order: Annotated[
         list[str] | None, Option(metavar="ORDER DB", help="Change an order, as in 2 -20. It needs a speed.")
     ] = None,
-    pa_per_unit: options.PaPerUnit = None,
-    full_scale_peak_db: options.FullScalePeakDb = None,
-    calibrator: options.Calibrator = None,
-    calibrator_db: options.CalibratorDb = None,
-    leq: options.Leq = None,
-    calibration_table: options.CalibrationTable = None,
-    channels: options.Channels = None,
-    start: options.Start = 0.0,
-    end: options.End = None,
-    tacho_channel: speed_options.TachoChannel = None,
-    pulses_per_rev: speed_options.PulsesPerRev = None,
-    tacho_threshold: speed_options.TachoThreshold = None,
-    tacho_hysteresis: speed_options.TachoHysteresis = None,
-    tacho_falling: speed_options.TachoFalling = False,
-    tacho_smoothing: speed_options.TachoSmoothing = None,
-    rpm_channel: speed_options.RpmChannel = None,
-    rpm_per_unit: speed_options.RpmPerUnit = None,
-    rpm_table: speed_options.RpmTable = None,
-    rpm: speed_options.Rpm = None,
-    rpm_offset: speed_options.RpmOffset = None,
-    rpm_held: speed_options.RpmHeld = False,
-    ratio: speed_options.Ratio = None,
+    calibration: options.Calibration,
+    part: options.Part,
+    speed: speed_options.Speed,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Apply treatments, and write a WAV that carries its calibration. Each treatment may be repeated."""
-    of_speed = speed_options.stated(locals())
     from earful.audio.calibrated_wav import is_calibrated_wav
-    from earful.audio.recording import Selection
+    from earful.batch.outputs import files_read
     from earful.cli import terminal
     from earful.diagnosis import files
     from earful.diagnosis.order_gain import OrderGain
@@ -185,18 +151,18 @@ def filter_(
     treatments = [kind(*_numbers(f"--{kind.kind}", text)) for kind, texts in given for text in texts or ()]
     if output.suffix.lower() != ".wav":
         raise FileError(f"The treated sound is a WAV file; end the name {output} in .wav.")
-    stated = options.calibration(pa_per_unit, full_scale_peak_db, calibrator, calibrator_db, calibration_table, leq)
-    job = files.job_for(file, stated, Selection(options.channel_list(channels), start, end), settings_for("levels"))
+    stated, of_speed = calibration.stated(), speed.stated()
+    job = files.job_for(file, stated, part.selection(), settings_for("levels"))
     kind = outputs.Kind("a sound that earful filter wrote", is_calibrated_wav)
-    outputs.check_outputs([(output, kind)], [*_inputs([job], stated), rpm_table], overwrite)
+    outputs.check_outputs([(output, kind)], [*files_read([job], stated), speed.rpm_table], overwrite)
     speed_flags: tuple[str, ...] = ()
     if order or of_speed:
         job = files.without_speed_channel(job, source := SpeedSource.of(of_speed))
-        speed = files.speed_of(job, source)
+        course = files.speed_of(job, source)
         for number, gain_db in (_numbers("--order", text) for text in order or ()):
-            treatments.append(OrderGain(number, gain_db, speed))
-        terminal.say(speed.account)
-        speed_flags = speed.flags
+            treatments.append(OrderGain(number, gain_db, course))
+        terminal.say(course.account)
+        speed_flags = course.flags
     written = files.write_treated(job, treatments, output, speed_flags)
 
     _say_calibration(written.calibration)
@@ -214,14 +180,12 @@ def filter_(
     )
 
 
+@with_groups
 def compare(
+    *,
     before: Annotated[Path, Argument(metavar="BEFORE", help="The reference recording.")],
     after: Annotated[list[Path], Argument(metavar="AFTER...", help="Its variants, or folders of them.")],
-    pa_per_unit: options.PaPerUnit = None,
-    full_scale_peak_db: options.FullScalePeakDb = None,
-    calibrator: options.Calibrator = None,
-    calibrator_db: options.CalibratorDb = None,
-    calibration_table: options.CalibrationTable = None,
+    calibration: options.SetCalibration,
     output: options.Tables = None,
     report: options.Report = None,
     report_audio: options.ReportAudio = False,
@@ -230,25 +194,23 @@ def compare(
     ] = None,
     field: options.Field = "free",
     weighting: options.Weighting = "din",
-    channels: options.Channels = None,
-    start: options.Start = 0.0,
-    end: options.End = None,
+    part: options.Part,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Compare variants with a reference: each metric, the spectrum, and the tones that came and went."""
-    from earful.audio.recording import Selection
+    from earful.batch.outputs import files_read
     from earful.cli import terminal
     from earful.diagnosis import comparison
     from earful.report.comparison import comparison_document
     from earful.support import outputs
     from earful.tables.writing import write_rows
 
-    stated = options.calibration(pa_per_unit, full_scale_peak_db, calibrator, calibrator_db, calibration_table)
-    selection = Selection(options.channel_list(channels), start, end)
-    jobs = comparison.plan(before, after, stated, selection, metrics, field, weighting)
+    options.check_report(report, report_audio)
+    stated = calibration.stated()
+    jobs = comparison.plan(before, after, stated, part.selection(), metrics, field, weighting)
     types = {column.name: column.kind for column in comparison.COLUMNS}
     kind = outputs.table("a comparison", types)
-    _check_outputs(output, kind, report, report_audio, _inputs(jobs, stated), overwrite)
+    options.check_tables_and_report(output or [], kind, report, files_read(jobs, stated), overwrite)
     with terminal.ProgressBar(resumable=False) as bar:
         compared = comparison.run(jobs, bar.show)
     _say_calibration(row["calibration"] for each in (compared.reference, *compared.variants) for row in each.measured)
@@ -293,25 +255,6 @@ def _say_calibration(sources: "Iterable[str]") -> None:
     from earful.cli.terminal import say
 
     say(f"Calibration: {'; '.join(dict.fromkeys(sources))}.")
-
-
-def _inputs(jobs: "Sequence[Job]", stated: "CalibrationOptions") -> list[Path | None]:
-    from earful.audio.calibration import Calibrations
-
-    recordings = [job.path for job in jobs]
-    return [*recordings, *Calibrations(stated).files_read(recordings)]
-
-
-def _check_outputs(
-    tables: list[Path] | None, kind: Any, report: Path | None, audio: bool, inputs: list[Path | None], overwrite: bool
-) -> None:
-    from earful.support import outputs
-    from earful.tables.writing import check_format
-
-    for table in tables or []:
-        check_format(table)
-    options.check_report(report, audio)
-    outputs.check_outputs([*((table, kind) for table in tables or []), (report, outputs.REPORT)], inputs, overwrite)
 
 
 def _panel_model(path: Path) -> tuple[Any, dict[str, str]]:

@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from earful.cli import clock_options, options
+from earful.cli.groups import with_groups
 from earful.support.errors import EarfulError
 from earful.support.extras import need
 
@@ -27,9 +28,11 @@ def _option(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=text, show_default=False)
 
 
+@with_groups
 def environment(
+    *,
     paths: Annotated[list[str] | None, Argument(metavar="PATH...", help=_DATA, show_default=False)] = None,
-    timezone: clock_options.Timezone = None,
+    times: clock_options.Times,
     output: options.Tables = None,
     events: Annotated[Path | None, _option("FILE", "Write a table of the events.")] = None,
     summary: Annotated[Path | None, _option("FILE", "Write a table with a row for the whole time.")] = None,
@@ -66,17 +69,7 @@ def environment(
     ] = None,
     field: Annotated[str, Option(metavar="NAME", help="The sound field: free or diffuse.")] = "free",
     channels: options.Channels = None,
-    pa_per_unit: options.PaPerUnit = None,
-    full_scale_peak_db: options.FullScalePeakDb = None,
-    calibrator: options.Calibrator = None,
-    calibrator_db: options.CalibratorDb = None,
-    leq: options.Leq = None,
-    calibration_table: options.CalibrationTable = None,
-    recorder_offset: clock_options.RecorderOffset = None,
-    start_time: clock_options.StartTime = None,
-    time_format: clock_options.TimeFormat = None,
-    stamps_mark_end: clock_options.StampsMarkEnd = False,
-    join: clock_options.Join = None,
+    calibration: options.Calibration,
     engine: options.Engine = "exact",
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
@@ -84,7 +77,6 @@ def environment(
     """Levels of day, evening and night, events and annoyance, by the clock at the site."""
     from earful.audio.calibration import Calibrations
     from earful.audio.clock import clock
-    from earful.audio.recording import Selection
     from earful.batch import runs
     from earful.cli import terminal
     from earful.environment import clips, sources
@@ -104,9 +96,8 @@ def environment(
         curve,
         community_tolerance,
     )
-    times = clock_options.stated(timezone, recorder_offset, start_time, time_format, stamps_mark_end, join)
-    campaign = sources.campaign(clock(times), method, exclude, exclude_flags or (), (since, until))
-    selection = Selection(options.channel_list(channels))
+    campaign = sources.campaign(clock(times.stated()), method, exclude, exclude_flags or (), (since, until))
+    selection = options.Part(channels).selection()
     tables: dict[str, Sequence[Path | None]] = {
         "days": output or [],
         "events": [events],
@@ -116,7 +107,7 @@ def environment(
     outputs = _outputs(tables, report)
     targets = [path for path, _ in outputs]
     files, url = _inputs(paths or [], db)
-    stated = options.calibration(pa_per_unit, full_scale_peak_db, calibrator, calibrator_db, calibration_table, leq)
+    stated = calibration.stated()
     are_recordings = not url and not sources.are_tables(files)
     with ExitStack() as resources:
         bar = resources.enter_context(terminal.ProgressBar(resumable=are_recordings and bool(targets)))
@@ -131,7 +122,8 @@ def environment(
             assessment = campaign.of_results(found, resources.enter_context(journal))
         else:
             _refuse_unused(stated | {"event_audio": event_audio, "metrics": metrics, "scheduler": scheduler})
-            _refuse_unused({"start_time": start_time, "time_format": time_format, "engine": engine != "exact"})
+            _refuse_unused({"start_time": times.start_time, "time_format": times.time_format})
+            _refuse_unused({"engine": engine != "exact"})
             campaign = campaign.of_channels(selection.channels)
             check_outputs(outputs, [exclude, *files, Path(url) if url else None], overwrite)
             assessment = (
@@ -187,7 +179,6 @@ def _refuse_unused(given: dict[str, Any]) -> None:
 def _outputs(tables: dict[str, Sequence[Path | None]], report: Path | None) -> list[tuple[Path, "Kind"]]:
     from earful.environment.assessment import ANY_DAY_COLUMN, EVENT_COLUMNS, HALF_HOUR_COLUMNS
     from earful.support import outputs
-    from earful.tables.writing import check_format
 
     kinds = {
         "days": outputs.table("a table of days", ["date", "lday_db"], ANY_DAY_COLUMN),
@@ -196,8 +187,7 @@ def _outputs(tables: dict[str, Sequence[Path | None]], report: Path | None) -> l
         "half_hours": outputs.table("a table of half hours", HALF_HOUR_COLUMNS),
     }
     listed = [(path, kinds[name]) for name, paths in tables.items() for path in paths if path]
-    for path, _ in listed:
-        check_format(path)
+    options.check_tables(path for path, _ in listed)
     options.check_report(report)
     return [*listed, *([(report, outputs.REPORT)] if report else [])]
 

@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from earful.cli import options
+from earful.cli.groups import with_groups
 from earful.cli.jury_check import check
 from earful.support.atomic import check_writable, make_folder, replacing
 from earful.support.errors import EarfulError, FileError
@@ -26,16 +27,14 @@ _SCALES = (
 
 
 @app.command()
+@with_groups
 def new(
+    *,
     paths: options.Paths,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The study file to write.")] = Path(
         "study.toml"
     ),
-    pa_per_unit: options.PaPerUnit = None,
-    full_scale_peak_db: options.FullScalePeakDb = None,
-    calibrator: options.Calibrator = None,
-    calibrator_db: options.CalibratorDb = None,
-    calibration_table: options.CalibrationTable = None,
+    calibration: options.SetCalibration,
     method: Annotated[
         str | None,
         Option(metavar="NAME", help="icben (five words; the default), 1-5, 1-7, 0-10, slider (0 to 100) or paired."),
@@ -59,7 +58,6 @@ def new(
     start: options.Start = 0.0,
 ) -> None:
     """Write a study file for a folder of recordings."""
-    from earful.audio.recording import Selection
     from earful.cli.terminal import say
     from earful.jury.design import LIMIT_MINUTES
     from earful.jury.drafting import write_study
@@ -74,13 +72,13 @@ def new(
     study = write_study(
         paths,
         output,
-        options.calibration(pa_per_unit, full_scale_peak_db, calibrator, calibrator_db, calibration_table),
-        Selection(options.channel_list(channels), start),
+        calibration.stated(),
+        options.Part(channels, start).selection(),
         method,
         clip,
         repeats,
         language=language,
-        scales=[scale.strip() for listed in scales or [] for scale in listed.split(",")],
+        scales=options.listed(scales),
         equal_loudness=equal_loudness,
         headphones=headphones,
     )

@@ -4,21 +4,16 @@ from dataclasses import asdict
 from typing import Any
 
 from earful.cli import options
+from earful.cli.groups import with_groups
 
 
+@with_groups
 def check(
+    *,
     ratings: options.RatingsFile,
     as_json: options.Json = False,
     report: options.Report = None,
-    scale: options.RatingScale = None,
-    file_column: options.FileColumn = None,
-    rating_column: options.RatingColumn = None,
-    listener_column: options.ListenerColumn = None,
-    repeat_column: options.RepeatColumn = None,
-    where: options.Where = None,
-    drop_invalid: options.DropInvalid = False,
-    exclude: options.Exclude = None,
-    include: options.Include = None,
+    layout: options.RatingsLayout,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Screen the listeners, give each sound's mean, interval and class, and say which sounds differ.
@@ -36,11 +31,16 @@ def check(
 
     options.check_report(report)
     check_outputs([(report, REPORT)], [ratings], overwrite)
-    columns = {"file": file_column, "rating": rating_column, "listener": listener_column, "repeat": repeat_column}
-    conditions, exclude, include = options.conditions(where), exclude or [], include or []
-    reading: dict[str, Any] = {"scale": scale, "columns": columns, "where": conditions, "drop_invalid": drop_invalid}
-    if layout := find_scales(ratings, columns, conditions):
-        profile = check_scales(ratings, layout, **reading, exclude=exclude, include=include)
+    columns, conditions = layout.columns(), layout.conditions()
+    exclude, include = layout.exclude or [], layout.include or []
+    reading: dict[str, Any] = {
+        "scale": layout.scale,
+        "columns": columns,
+        "where": conditions,
+        "drop_invalid": layout.drop_invalid,
+    }
+    if scales := find_scales(ratings, columns, conditions):
+        profile = check_scales(ratings, scales, **reading, exclude=exclude, include=include)
         source = ", ".join([ratings.name, *(f"rows with {name} = {value}" for name, value in conditions.items())])
         terminal.show_document(profile_document(profile, source), report, profile_json(profile) if as_json else None)
         return

@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from earful.cli import options
+from earful.cli.groups import with_groups
 from earful.support.errors import EarfulError
 
 _MODELS = (
@@ -21,7 +22,9 @@ _FEATURES = (
 _DIRECTION = "rising if a higher rating means more annoyance, or falling. By default the heading or the ratings tell."
 
 
+@with_groups
 def learn(
+    *,
     ratings: options.RatingsFile,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     audio: Annotated[
@@ -30,11 +33,7 @@ def learn(
     feature_table: Annotated[
         Path | None, Option(metavar="FILE", help="A CSV or xlsx table of the sounds' features, in place of audio.")
     ] = None,
-    pa_per_unit: options.PaPerUnit = None,
-    full_scale_peak_db: options.FullScalePeakDb = None,
-    calibrator: options.Calibrator = None,
-    calibrator_db: options.CalibratorDb = None,
-    calibration_table: options.CalibrationTable = None,
+    calibration: options.SetCalibration,
     model: Annotated[list[str] | None, Option(metavar="LIST", help=_MODELS)] = None,
     features: Annotated[list[str] | None, Option(metavar="LIST", help=_FEATURES)] = None,
     direction: Annotated[str | None, Option(metavar="NAME", help=_DIRECTION)] = None,
@@ -47,21 +46,11 @@ def learn(
     epochs: Annotated[int | None, Option(min=1, metavar="N", help="For the CNNs; by default the paper's 1000.")] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="The HTML report. By default beside the model.")] = None,
     as_json: options.Json = False,
-    channels: options.Channels = None,
-    start: options.Start = 0.0,
-    end: options.End = None,
-    scale: options.RatingScale = None,
-    file_column: options.FileColumn = None,
-    rating_column: options.RatingColumn = None,
-    listener_column: options.ListenerColumn = None,
-    repeat_column: options.RepeatColumn = None,
+    part: options.Part,
+    layout: options.RatingsLayout,
     group_column: Annotated[
         str | None, Option(metavar="NAME", help="The heading of the groups that must not be split.")
     ] = None,
-    where: options.Where = None,
-    drop_invalid: options.DropInvalid = False,
-    exclude: options.Exclude = None,
-    include: options.Include = None,
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -78,29 +67,27 @@ def learn(
     report = report or output.with_name(f"{output.stem}.report.html")
     options.check_report(report)
     by_segment = options.by_segment(split)
-    stated = options.calibration(pa_per_unit, full_scale_peak_db, calibrator, calibrator_db, calibration_table)
-    selection, is_study = Selection(options.channel_list(channels), start, end), ratings.suffix.lower() == ".toml"
+    stated = calibration.stated()
+    selection, is_study = part.selection(), ratings.suffix.lower() == ".toml"
     if (is_study or feature_table) and (any(stated.values()) or selection != Selection()):
         holder = "A table of features has measured" if feature_table else "A study stores"
         raise EarfulError(f"{holder} its excerpts and their calibration. Leave those options out.")
 
-    columns = {
-        "file": file_column,
-        "rating": rating_column,
-        "listener": listener_column,
-        "repeat": repeat_column,
-        "group": group_column,
-    }
-    conditions = options.conditions(where)
+    exclude, include = layout.exclude or [], layout.include or []
     answers = read_ratings(
-        ratings, scale=scale, columns=columns, where=conditions, drop_invalid=drop_invalid, include=include or ()
+        ratings,
+        scale=layout.scale,
+        columns=layout.columns() | {"group": group_column},
+        where=layout.conditions(),
+        drop_invalid=layout.drop_invalid,
+        include=include,
     )
-    panel = check(answers, normality=False, exclude=exclude or (), include=include or ())
+    panel = check(answers, normality=False, exclude=exclude, include=include)
     means = {sound.file: sound.mean for sound in panel.sounds}
     learned = RatingModel(
-        [name.lower() for name in _listed(model)] or DEFAULT,
+        [name.lower() for name in options.listed(model)] or DEFAULT,
         scale=(panel.scale.low, panel.scale.high),
-        features=_listed(features),
+        features=options.listed(features),
         direction=direction or answers.direction,
         ecma=ecma,
         epochs=epochs,
@@ -118,7 +105,7 @@ def learn(
     outputs.check_outputs([(output, outputs.model(KIND)), (report, outputs.REPORT)], read, overwrite)
 
     if feature_table:
-        sounds, notes = files.tabled_sounds(feature_table, file_column, list(means), learned)
+        sounds, notes = files.tabled_sounds(feature_table, layout.file_column, list(means), learned)
         origins = {name: name for name in sounds}
     else:
         with terminal.ProgressBar(resumable=False) as bar:
@@ -131,54 +118,41 @@ def learn(
     with terminal.ProgressBar(resumable=False, activity="Learning") as bar:
         rated = [means[name] for name in sounds]
         learned.fit(sounds.values(), rated, groups, noise=panel.ceiling_rmse, by_segment=by_segment, progress=bar.show)
-    learned.description |= {"simulated": panel.simulated, "key": file_column}
+    learned.description |= {"simulated": panel.simulated, "key": layout.file_column}
     learned.save(output)
     terminal.show_document(learning_document(learned, panel, sounds), report, learned.summary() if as_json else None)
     terminal.say(f"Wrote {output}.")
 
 
-def _listed(option: list[str] | None) -> list[str]:
-    return [name.strip() for names in option or () for name in names.split(",")]
-
-
+@with_groups
 def rate(
+    *,
     model: Annotated[Path, Argument(help="A file that earful learn wrote.")],
     paths: Annotated[
         list[Path], Argument(metavar="PATH...", help="Recordings or folders of them, or tables of features.")
     ],
-    pa_per_unit: options.PaPerUnit = None,
-    full_scale_peak_db: options.FullScalePeakDb = None,
-    calibrator: options.Calibrator = None,
-    calibrator_db: options.CalibratorDb = None,
-    leq: options.Leq = None,
-    calibration_table: options.CalibrationTable = None,
+    calibration: options.Calibration,
     output: options.Tables = None,
-    channels: options.Channels = None,
-    start: options.Start = 0.0,
-    end: options.End = None,
+    part: options.Part,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Rate sounds as the panel would, with a 90 % interval."""
-    from earful.audio.recording import Selection
     from earful.cli import terminal
     from earful.cli.results import show_messages
     from earful.rating import files, load
     from earful.rating.feature_table import TABLE_SUFFIXES
     from earful.rating.rated import FLAGS
     from earful.report.document import Document
-    from earful.support import outputs
-    from earful.tables.writing import check_format, write_table
+    from earful.tables.writing import write_table
 
     tables = [path for path in paths if path.suffix.lower() in TABLE_SUFFIXES]
     learned = load(model)
-    stated = options.calibration(pa_per_unit, full_scale_peak_db, calibrator, calibrator_db, calibration_table, leq)
-    selection = Selection(options.channel_list(channels), start, end)
+    stated = calibration.stated()
+    selection = part.selection()
     recordings = [path for path in paths if path not in tables]
     sources = files.sources_to_rate(learned, recordings, selection, stated) if recordings else []
-    for table in output or []:
-        check_format(table)
     read = [model, *tables, *files.files_read(sources, stated)]
-    outputs.check_outputs([(table, files.table_of_ratings(learned)) for table in output or []], read, overwrite)
+    options.check_tables_and_report(output or [], files.table_of_ratings(learned), None, read, overwrite)
 
     rows = [row for table in tables for row in files.rated_table(learned, table)]
     with terminal.ProgressBar(resumable=False, activity="Rating") as bar:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from earful.cli import options
+from earful.cli.groups import with_groups
 from earful.support.errors import EarfulError
 
 if TYPE_CHECKING:
@@ -26,7 +27,9 @@ _LINGER_S = 300.0
 _FIRST_COLLECTOR_S = 2.0  # A collector that is running answers well within this.
 
 
+@with_groups
 def monitor(
+    *,
     device: Annotated[
         str | None, Option(metavar="NAME", help="The microphone, by name or number. By default the system's.")
     ] = None,
@@ -46,11 +49,7 @@ def monitor(
     calibrate: Annotated[
         bool, Option("--calibrate", help="Listen to a calibrator for 6 s, and print the calibration.")
     ] = False,
-    pa_per_unit: options.PaPerUnit = None,
-    full_scale_peak_db: options.FullScalePeakDb = None,
-    calibrator: options.Calibrator = None,
-    calibrator_db: options.CalibratorDb = None,
-    leq: options.Leq = None,
+    calibration: options.LiveCalibration,
     metrics: Annotated[
         list[str] | None,
         Option(metavar="LIST", help="More metrics, as analyze names them. Levels and annoyance are always measured."),
@@ -103,9 +102,11 @@ def monitor(
         else capture.microphone(device, rate, channels)
     )
     if calibrate:
-        _calibrate([block.samples for block in islice(next(stretches), _CALIBRATING_BLOCKS)], rate, calibrator_db)
+        _calibrate(
+            [block.samples for block in islice(next(stretches), _CALIBRATING_BLOCKS)], rate, calibration.calibrator_db
+        )
         return
-    stated = options.calibration(pa_per_unit, full_scale_peak_db, calibrator, calibrator_db, None, leq)
+    stated = calibration.stated()
     settings = settings_for([*DEFAULT_METRICS, *(metrics or [])], every=1, engine=options.engine(engine))
     this = Node(messages.valid_name(node or socket.gethostname()), position and messages.valid_position(*position))
     if file and file != Path("-"):

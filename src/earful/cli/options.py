@@ -1,7 +1,9 @@
 """Options that mean the same in every command that reads recordings."""
 
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Option
 
@@ -10,6 +12,8 @@ from earful.support.errors import EarfulError, FileError
 
 if TYPE_CHECKING:
     from earful.audio.calibration import CalibrationOptions
+    from earful.audio.recording import Selection
+    from earful.support.outputs import Kind
 
 Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Recordings, or folders of them.")]
 Scheduler = Annotated[
@@ -48,85 +52,154 @@ MqttCredentials = Annotated[
     Path | None, Option("--mqtt-credentials", metavar="FILE", help="A file with USER:PASSWORD.")
 ]
 Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="The seed of all random draws.")]
-PaPerUnit = Annotated[
-    list[float] | None,
-    Option(
-        "--pa-per-unit",
-        metavar="X",
-        help="Calibration: pascals at a sample value of 1. Repeat it to give one per channel.",
-    ),
-]
-FullScalePeakDb = Annotated[
-    list[float] | None,
-    Option(
-        "--full-scale-peak-db",
-        metavar="DB",
-        help="Calibration: the peak level at full scale, 3 dB above a full-scale sine's level.",
-    ),
-]
-Calibrator = Annotated[
-    list[Path] | None,
-    Option(
-        "--calibrator",
-        metavar="FILE",
-        help="Calibration: a recording of a calibrator. Repeat it to give one per channel.",
-    ),
-]
-CalibratorDb = Annotated[
-    float | None, Option("--calibrator-db", metavar="DB", help="The calibrator's level, if not 94 dB.")
-]
-Leq = Annotated[
-    float | None, Option("--leq", metavar="DB", help="Calibration: the known unweighted level of one file.")
-]
-CalibrationTable = Annotated[
-    Path | None,
-    Option(
-        "--calibration-table",
-        "--calibration",
-        metavar="FILE",
-        help="Calibrations per file and channel, as CSV or xlsx.",
-    ),
-]
 Channels = Annotated[
     list[str] | None,
     Option("--channels", "--channel", metavar="LIST", help="Channels by number or name, such as 1,2 or 3-6 or left."),
 ]
 Start = Annotated[float, Option("--start", metavar="S", help="Read each file from this second on.", show_default=False)]
-End = Annotated[float | None, Option("--end", metavar="S", help="Read each file up to this second.")]
 RatingsFile = Annotated[
     Path, Argument(metavar="RATINGS", help="A table in CSV or xlsx, a folder of them, or a study file.")
 ]
-RatingScale = Annotated[
-    tuple[float, float] | None, Option("--scale", metavar="LOW HIGH", help="The ends of the rating scale.")
-]
-FileColumn = Annotated[
-    str | None, Option("--file-column", metavar="NAME", help="The heading of the sounds, if not file.")
-]
-RatingColumn = Annotated[str | None, Option("--rating-column", metavar="NAME", help="The heading of the ratings.")]
-ListenerColumn = Annotated[
-    str | None, Option("--listener-column", metavar="NAME", help="The heading of the listeners.")
-]
-RepeatColumn = Annotated[str | None, Option("--repeat-column", metavar="NAME", help="The heading of the repeats.")]
-Where = Annotated[
-    list[str] | None, Option("--where", metavar="COLUMN=VALUE", help="Read only such rows. May be repeated.")
-]
-DropInvalid = Annotated[
-    bool, Option("--drop-invalid", help="Name duplicates and values off the scale, and go on without them.")
-]
-Exclude = Annotated[
-    list[str] | None, Option("--exclude", metavar="NAME", help="Leave this listener or sound out. May be repeated.")
-]
-Include = Annotated[
-    list[str] | None,
-    Option(
-        "--include", metavar="NAME", help="Keep this listener or column, although it was left out. May be repeated."
-    ),
-]
 
 
-def channel_list(options: list[str] | None) -> tuple[int | str, ...]:
+@dataclass(frozen=True)
+class _AnyCalibration:
+    pa_per_unit: Annotated[
+        list[float] | None,
+        Option(
+            "--pa-per-unit",
+            metavar="X",
+            help="Calibration: pascals at a sample value of 1. Repeat it to give one per channel.",
+        ),
+    ] = None
+    full_scale_peak_db: Annotated[
+        list[float] | None,
+        Option(
+            "--full-scale-peak-db",
+            metavar="DB",
+            help="Calibration: the peak level at full scale, 3 dB above a full-scale sine's level.",
+        ),
+    ] = None
+    calibrator: Annotated[
+        list[Path] | None,
+        Option(
+            "--calibrator",
+            metavar="FILE",
+            help="Calibration: a recording of a calibrator. Repeat it to give one per channel.",
+        ),
+    ] = None
+    calibrator_db: Annotated[
+        float | None, Option("--calibrator-db", metavar="DB", help="The calibrator's level, if not 94 dB.")
+    ] = None
+
+    def stated(self) -> "CalibrationOptions":
+        return cast("CalibrationOptions", asdict(self))
+
+
+@dataclass(frozen=True)
+class LiveCalibration(_AnyCalibration):
+    """The calibrations of one source, for which a table has no use."""
+
+    leq: Annotated[
+        float | None, Option("--leq", metavar="DB", help="Calibration: the known unweighted level of one file.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class SetCalibration(_AnyCalibration):
+    """The calibrations of a set of sounds that are compared. One stated level cannot fit them all."""
+
+    calibration_table: Annotated[
+        Path | None,
+        Option(
+            "--calibration-table",
+            "--calibration",
+            metavar="FILE",
+            help="Calibrations per file and channel, as CSV or xlsx.",
+        ),
+    ] = None
+
+
+@dataclass(frozen=True)
+class Calibration(SetCalibration, LiveCalibration):
+    """Every way to state a calibration."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """The part of each file that is read."""
+
+    channels: Channels = None
+    start: Start = 0.0
+    end: Annotated[float | None, Option("--end", metavar="S", help="Read each file up to this second.")] = None
+
+    def selection(self) -> "Selection":
+        from earful.audio.recording import Selection
+
+        return Selection(_channel_list(self.channels), self.start, self.end)
+
+
+@dataclass(frozen=True)
+class RatingsLayout:
+    """How a table of ratings is read, and whose answers count."""
+
+    scale: Annotated[
+        tuple[float, float] | None, Option("--scale", metavar="LOW HIGH", help="The ends of the rating scale.")
+    ] = None
+    file_column: Annotated[
+        str | None, Option("--file-column", metavar="NAME", help="The heading of the sounds, if not file.")
+    ] = None
+    rating_column: Annotated[
+        str | None, Option("--rating-column", metavar="NAME", help="The heading of the ratings.")
+    ] = None
+    listener_column: Annotated[
+        str | None, Option("--listener-column", metavar="NAME", help="The heading of the listeners.")
+    ] = None
+    repeat_column: Annotated[
+        str | None, Option("--repeat-column", metavar="NAME", help="The heading of the repeats.")
+    ] = None
+    where: Annotated[
+        list[str] | None, Option("--where", metavar="COLUMN=VALUE", help="Read only such rows. May be repeated.")
+    ] = None
+    drop_invalid: Annotated[
+        bool, Option("--drop-invalid", help="Name duplicates and values off the scale, and go on without them.")
+    ] = False
+    exclude: Annotated[
+        list[str] | None, Option("--exclude", metavar="NAME", help="Leave this listener or sound out. May be repeated.")
+    ] = None
+    include: Annotated[
+        list[str] | None,
+        Option(
+            "--include", metavar="NAME", help="Keep this listener or column, although it was left out. May be repeated."
+        ),
+    ] = None
+
+    def columns(self) -> dict[str, str | None]:
+        return {
+            "file": self.file_column,
+            "rating": self.rating_column,
+            "listener": self.listener_column,
+            "repeat": self.repeat_column,
+        }
+
+    def conditions(self) -> dict[str, str]:
+        conditions = {}
+        for condition in self.where or ():
+            name, equals, value = condition.partition("=")
+            if not equals:
+                raise EarfulError(f"--where takes COLUMN=VALUE, not {condition!r}.")
+            conditions[name.strip()] = value.strip()
+        return conditions
+
+
+def listed(option: list[str] | None) -> list[str]:
+    """Give the words of an option that may be repeated, and may have several with commas between."""
+    return [word.strip() for words in option or () for word in words.split(",")]
+
+
+def _channel_list(options: list[str] | None) -> tuple[int | str, ...]:
     channels: list[int | str] = []
-    for word in (word.strip() for option in options or () for word in option.split(",")):
+    for word in listed(options):
         first, dash, last = word.partition("-")
         is_range = dash and first.isdecimal() and last.isdecimal() and int(first) <= int(last) <= 1 << 16
         channels += range(int(first), int(last) + 1) if is_range else [word]
@@ -158,39 +231,21 @@ def check_report(report: Path | None, audio: bool = False) -> None:
         check_writable(report)
 
 
-def check_tables(tables: list[Path], inputs: list[Path | None]) -> None:
+def check_tables(tables: Iterable[Path]) -> None:
     from earful.tables.writing import check_format
 
     for table in tables:
         check_format(table)
         check_writable(table)
-        check_not_input(table, inputs)
 
 
-def check_not_input(output: Path, inputs: list[Path | None]) -> None:
-    if any(path and output.resolve() == path.resolve() for path in inputs):
-        raise FileError(f"{output} is also an input, such as the calibration table. Give the output another name.")
+def check_tables_and_report(
+    tables: list[Path], kind: "Kind", report: Path | None, inputs: Iterable[Path | None], overwrite: bool
+) -> None:
+    """Refuse tables of this kind, or a report, that cannot be written or would replace a file that must be kept."""
+    from earful.support import outputs
 
-
-def calibration(
-    pa_per_unit: list[float] | None,
-    full_scale_peak_db: list[float] | None,
-    calibrator: list[Path] | None,
-    calibrator_db: float | None,
-    calibration_table: Path | None,
-    leq: float | None = None,
-) -> "CalibrationOptions":
-    return {
-        "pa_per_unit": pa_per_unit,
-        "full_scale_peak_db": full_scale_peak_db,
-        "calibrator": calibrator,
-        "calibrator_db": calibrator_db,
-        "calibration_table": calibration_table,
-        "leq": leq,
-    }
-
-
-def conditions(where: list[str] | None) -> dict[str, str]:
-    if wrong := [condition for condition in where or () if "=" not in condition]:
-        raise EarfulError(f"--where takes COLUMN=VALUE, not {wrong[0]!r}.")
-    return {name.strip(): value.strip() for name, _, value in (condition.partition("=") for condition in where or ())}
+    check_tables(tables)
+    check_report(report)
+    planned = [(table, kind) for table in tables]
+    outputs.check_outputs([*planned, (report, outputs.REPORT)], inputs, overwrite)

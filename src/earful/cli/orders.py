@@ -8,32 +8,18 @@ import typer
 from typer import Option
 
 from earful.cli import options, speed_options
+from earful.cli.groups import with_groups
 from earful.support.errors import EarfulError
 
 _MOST_SHOWN = 12
 
 
+@with_groups
 def orders(
+    *,
     paths: options.Paths,
-    pa_per_unit: options.PaPerUnit = None,
-    full_scale_peak_db: options.FullScalePeakDb = None,
-    calibrator: options.Calibrator = None,
-    calibrator_db: options.CalibratorDb = None,
-    leq: options.Leq = None,
-    calibration_table: options.CalibrationTable = None,
-    tacho_channel: speed_options.TachoChannel = None,
-    pulses_per_rev: speed_options.PulsesPerRev = None,
-    tacho_threshold: speed_options.TachoThreshold = None,
-    tacho_hysteresis: speed_options.TachoHysteresis = None,
-    tacho_falling: speed_options.TachoFalling = False,
-    tacho_smoothing: speed_options.TachoSmoothing = None,
-    rpm_channel: speed_options.RpmChannel = None,
-    rpm_per_unit: speed_options.RpmPerUnit = None,
-    rpm_table: speed_options.RpmTable = None,
-    rpm: speed_options.Rpm = None,
-    rpm_offset: speed_options.RpmOffset = None,
-    rpm_held: speed_options.RpmHeld = False,
-    ratio: speed_options.Ratio = None,
+    calibration: options.Calibration,
+    speed: speed_options.Speed,
     orders: Annotated[
         list[str] | None,
         Option(metavar="LIST", help="Orders with commas between, such as 2,4.5. By default the strongest."),
@@ -47,20 +33,16 @@ def orders(
     weighting: Annotated[str, Option(metavar="NAME", help="The frequency weighting: Z, A or C.")] = "Z",
     output: options.Tables = None,
     report: options.Report = None,
-    channels: options.Channels = None,
-    start: options.Start = 0.0,
-    end: options.End = None,
+    part: options.Part,
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """The level of each order of a rotating machine against its speed, which by default is the file's own channel."""
-    speed = speed_options.stated(locals())
     from dataclasses import replace
 
-    from earful.audio.calibration import Calibrations
-    from earful.audio.recording import Selection
     from earful.batch import order_files, runs
     from earful.batch.against_speed import source_for
+    from earful.batch.outputs import files_read
     from earful.cli import terminal
     from earful.metrics.health import CHECKS
     from earful.report.orders import orders_document
@@ -68,21 +50,17 @@ def orders(
     from earful.rotation.speed import positive
     from earful.stream.settings import Settings
     from earful.support import outputs
-    from earful.tables.writing import check_format, write_rows
+    from earful.tables.writing import write_rows
 
     request = replace(Request.of(_listed(orders), highest_order, revolutions, width, weighting), maps=bool(report))
     if every_rpm is not None:
         positive("--every-rpm", every_rpm)
-    stated = options.calibration(pa_per_unit, full_scale_peak_db, calibrator, calibrator_db, calibration_table, leq)
-    jobs = runs.plan(paths, stated, Selection(options.channel_list(channels), start, end), Settings(CHECKS))
-    source, tables = source_for(jobs, speed), output or []
+    stated = calibration.stated()
+    jobs = runs.plan(paths, stated, part.selection(), Settings(CHECKS))
+    source, tables = source_for(jobs, speed.stated()), output or []
     types = {column.name: column.kind for column in order_files.COLUMNS}
-    kind, recordings = outputs.table("a table of orders", types), [job.path for job in jobs]
-    for table in tables:
-        check_format(table)
-    options.check_report(report)
-    inputs = [*recordings, *Calibrations(stated).files_read(recordings), rpm_table]
-    outputs.check_outputs([*((table, kind) for table in tables), (report, outputs.REPORT)], inputs, overwrite)
+    inputs = [*files_read(jobs, stated), speed.rpm_table]
+    options.check_tables_and_report(tables, outputs.table("a table of orders", types), report, inputs, overwrite)
 
     results: list[order_files.FileOrders] = []
     with terminal.ProgressBar(resumable=False) as bar:

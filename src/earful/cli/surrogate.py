@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from earful.cli import options
+from earful.cli.groups import with_groups
 from earful.support.errors import EarfulError
 from earful.support.extras import need
 
@@ -26,14 +27,12 @@ Split = Annotated[
 
 
 @app.command()
+@with_groups
 def label(
+    *,
     paths: options.Paths,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the labelled examples.")],
-    pa_per_unit: options.PaPerUnit = None,
-    full_scale_peak_db: options.FullScalePeakDb = None,
-    calibrator: options.Calibrator = None,
-    calibrator_db: options.CalibratorDb = None,
-    calibration_table: options.CalibrationTable = None,
+    calibration: options.SetCalibration,
     levels: Annotated[
         tuple[float, float] | None,
         Option(metavar="LOW HIGH", help="In place of a calibration, give each example a random level in this range."),
@@ -60,7 +59,7 @@ def label(
     from earful.surrogate import corpus, labelling
     from earful.surrogate.dataset import MANIFEST
 
-    stated = options.calibration(pa_per_unit, full_scale_peak_db, calibrator, calibrator_db, calibration_table)
+    stated = calibration.stated()
     if levels and any(stated.values()):
         raise EarfulError("Give either a calibration or --levels.")
     recipe = labelling.Recipe(levels, copies, variants, scenes, synthetic, test_only, seed)
