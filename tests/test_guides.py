@@ -1,12 +1,8 @@
 """Each guide's commands, run in a shell as they stand. Only the ports are changed, to free ones."""
 
 import json
-import os
 import re
-import signal
-import subprocess
-import sys
-from contextlib import suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import keys
@@ -14,7 +10,8 @@ import openpyxl
 import pyarrow.parquet
 import pytest
 from conftest import require
-from services import MOSQUITTO, answers, free_port
+from guides import following
+from services import MOSQUITTO
 
 from earful.jury import simulation
 
@@ -22,29 +19,14 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 
 @pytest.fixture
-def follow(tmp_path):
-    """Gives what the guide printed, and its ports. Its servers run until the test ends."""
-    shells = []
-
-    def follow(guide):
-        ports = {port: free_port() for port in ("1883", "8000", "8080")}
-        script = "".join(re.findall(r"```sh\n(.*?)```", (DOCS / guide).read_text("utf-8"), re.DOTALL))
-        script = re.sub("|".join(ports), lambda port: str(ports[port[0]]), script)
-        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"], "/usr/sbin"])
-        environment = os.environ | {"PATH": path, "XDG_STATE_HOME": str(tmp_path), "NO_PROXY": "127.0.0.1"}
-        with open("log", "w") as log:
-            options = {"env": environment, "stdout": log, "stderr": log, "start_new_session": True}
-            shells.append(subprocess.Popen(["bash", "-ec", script], **options))
-        assert shells[0].wait(600) == 0, Path("log").read_text()
-        return Path("log").read_text(), ports
-
-    yield follow
-    with suppress(ProcessLookupError):
-        os.killpg(shells[0].pid, signal.SIGKILL)
+def follow():
+    """Gives what the guide printed. Its servers run until the test ends."""
+    with ExitStack() as stack:
+        yield lambda guide: stack.enter_context(following(DOCS / guide))
 
 
 def test_the_engineer_gets_a_report_a_treated_sound_and_a_verdict(follow):
-    printed, _ = follow("guide-recordings.md")
+    printed = follow("guide-recordings.md")
     assert openpyxl.load_workbook("results.xlsx").active.max_row == 1 + 3 * 2
     assert "tram-braking.wav" in Path("report.html").read_text("utf-8")
     assert "sone_HMS" in printed
@@ -67,8 +49,7 @@ def test_the_researcher_gets_every_second_into_a_table_and_a_collector(follow):
 
 @pytest.mark.long
 def test_the_lead_gets_a_test_a_screened_panel_and_a_rating(follow, run, opened, tmp_path):
-    printed, ports = follow("guide-panel.md")
-    assert answers(ports["8000"])
+    printed = follow("guide-panel.md")
     careless = printed.partition("careless simulated listeners are ")[2].partition(".")[0]
     assert "by 23 of 26 listeners" in " ".join(printed.split())
     assert all(f"{name}: rated the same sounds differently" in printed for name in careless.split(", "))
@@ -108,7 +89,7 @@ def test_the_lead_gets_a_test_a_screened_panel_and_a_rating(follow, run, opened,
 
 
 def test_the_researcher_gets_from_a_card_to_days_events_and_a_calendar(follow, opened, tmp_path):
-    printed, _ = follow("guide-environment.md")
+    printed = follow("guide-environment.md")
     assert re.search(r"Lden 6\d\.\d dB is an estimate", printed)
     assert keys.rows(Path("files.csv"))[43]["time"] == "2026-03-29T03:00:00+02:00"
     assert [row[0] for row in openpyxl.load_workbook("days.xlsx").active.values][1:] == [
