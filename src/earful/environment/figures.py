@@ -74,10 +74,10 @@ class Distributions:
         cells = {}
         for (period, name), tally in self.tallies.items():
             if name == "annoyance":
-                cells[f"annoyance_p5{SUFFIXES[period]}"] = tally.exceeded(5).item()
+                cells[f"annoyance_p5{SUFFIXES[period]}"] = tally.exceeded(5)
                 continue
             names = (_TALLIED[name].format(percent).format(SUFFIXES[period]) for percent in PERCENTS)
-            cells |= dict(zip(names, tally.exceeded(PERCENTS).tolist(), strict=True))
+            cells |= dict(zip(names, map(tally.exceeded, PERCENTS), strict=True))
         return cells
 
 

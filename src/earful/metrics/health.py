@@ -11,7 +11,7 @@ from earful.stream.intervals import Summary
 from earful.stream.meter import ClockFramer, Form, Frames, Meter, Source
 from earful.stream.metric import Findings, Flag, Metric
 from earful.stream.settings import Settings
-from earful.support.kernels import Array, kernel
+from earful.support.kernels import Array, kernel, larger, smaller
 
 #: The columns of the series.
 SAMPLES, LOWEST, HIGHEST, CLIPPED = range(4)
@@ -65,7 +65,7 @@ def _inspect(samples: Array, ends: Array, low: float, high: float, previous: flo
     for frame in range(len(ends)):
         lowest = highest = samples[start]
         for n in range(start, ends[frame]):
-            lowest, highest = min(lowest, samples[np.uint64(n)]), max(highest, samples[np.uint64(n)])
+            lowest, highest = smaller(lowest, samples[np.uint64(n)]), larger(highest, samples[np.uint64(n)])
         clipped = 0
         if max(highest, -lowest) >= low:
             for n in range(start, ends[frame]):

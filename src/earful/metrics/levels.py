@@ -55,7 +55,8 @@ def decibels(power_pa2: npt.ArrayLike) -> PerChannel:
 
 def level_cells(power_pa2: npt.ArrayLike) -> list[float | None]:
     """Give the levels of mean squares as cells of a row, in which silence is empty."""
-    return [None if level == -math.inf else level for level in decibels(power_pa2).tolist()]
+    powers = np.asarray(power_pa2, np.float64).tolist()
+    return [10 * math.log10(power / REFERENCE_PA**2) if power > _SILENCE_PA2 else None for power in powers]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -216,7 +217,7 @@ class LevelsMetric(Metric):
         if "A" in self._weightings:
             powers.append(summary.tallies["A"].sum[EXPOSURE] / 1000)
         if settled := summary.tallies.get(_SETTLED_LAF):
-            powers += [*settled.exceeded(_PERCENTS), settled.min[0]]
+            powers += [*map(settled.exceeded, _PERCENTS), settled.min[0]]
         found.cells.update(zip(self._names, level_cells(powers), strict=False))
 
     def series_table(self, series: Mapping[str, Frames], begin_s: float) -> dict[str, Array]:
@@ -288,15 +289,39 @@ class LevelMeter(Meter):
         Both are linear, so what their start differs by just decays.
         """
         click = min(_CLICK_MS, round(1000 * self.edge_s))
-        powers = [stretch.mean() for stretch in np.array_split(values[click : round(1000 * SEEN_S), EXPOSURE], 4)]
-        if powers[0] > _DYING_AWAY * np.mean(powers[1:]):
+        opening = values[click : round(1000 * SEEN_S)]
+        if (power := _steady_power(opening)) < 0:
             return
-        since_click_s = (ends[click:] - ends[click - 1]) / self._sample_rate
         for column, state, time_constant_s in zip((FAST, SLOW), (-2, -1), TIME_CONSTANT_S.values(), strict=True):
-            correction = (min(powers) - values[click - 1, column]) * np.exp(-since_click_s / time_constant_s)
-            values[click:, column] = np.maximum(values[click:, column] + correction, 0)
-            values[:click, column] = min(powers)
-            self._state[state] = values[-1, column] / (1 - math.exp(-1 / (self._sample_rate * time_constant_s)))
+            samples_per_constant = self._sample_rate * time_constant_s
+            _start_from(power, values, column, click, ends, samples_per_constant)
+            self._state[state] = values[-1, column] / (1 - math.exp(-1 / samples_per_constant))
+
+
+@kernel
+def _steady_power(opening: Array) -> float:
+    """The mean square of the quietest quarter of these frames, or −1 if the sound dies away after the first."""
+    shortest, longer_quarters = divmod(len(opening), 4)
+    powers, start = np.zeros(4), 0
+    for quarter in range(4):
+        length = shortest + (quarter < longer_quarters)
+        for frame in range(start, start + length):
+            powers[quarter] += opening[frame, EXPOSURE] / length
+        start += length
+    if powers[0] > _DYING_AWAY * (powers[1] + powers[2] + powers[3]) / 3:
+        return -1.0
+    return float(min(powers[0], powers[1], powers[2], powers[3]))
+
+
+@kernel
+def _start_from(power: float, values: Array, column: int, click: int, ends: Array, samples_per_constant: float) -> None:
+    """Hold a time-weighted column at `power` for the frames of the `click`, and let the difference decay after them."""
+    difference = power - values[click - 1, column]
+    for frame in range(click):
+        values[frame, column] = power
+    for frame in range(click, len(values)):
+        decay = math.exp((ends[click - 1] - ends[frame]) / samples_per_constant)
+        values[frame, column] = max(values[frame, column] + difference * decay, 0.0)
 
 
 def weighting_gain(weighting: str, frequency_hz: Array) -> Array:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from inspect import currentframe
 from itertools import takewhile
@@ -91,11 +90,13 @@ class Measurement:
             arrays = [np.concatenate([getattr(piece, part) for piece in pieces]) for pieces in channels]
             return arrays[0] if alike or part == "time" else self.stack(arrays)
 
-        frames = Frames(joined("time"), joined("values"), joined("specific"))
+        edgeless = None
         if any(piece.edgeless is not None for pieces in channels for piece in pieces):
             ranked = [[p.values if p.edgeless is None else p.edgeless for p in pieces] for pieces in channels]
-            frames = replace(frames, edgeless=self.stack([np.concatenate(pieces) for pieces in ranked]))
-        frames = frames.since(self.settings.skip)
+            edgeless = self.stack([np.concatenate(pieces) for pieces in ranked])
+        frames = Frames(joined("time"), joined("values"), joined("specific"), edgeless=edgeless)
+        if self.settings.skip:
+            frames = frames.since(self.settings.skip)
         if not len(frames):
             raise SignalError(
                 f"The signal lasts {self.summaries[0].heard_s:g} s after the skip, too short for a frame of {name}."

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from earful.support.kernels import Array, kernel
+from earful.support.kernels import Array, kernel, larger
 
 _OVERSAMPLING = 4
 _HALF = 8  # The samples on either side from which a point between two is interpolated.
@@ -22,10 +22,18 @@ class PeakFinder:
         """Give the largest square in each frame, of frames that end at these places among the samples."""
         delayed = np.concatenate([self._history, samples], dtype=np.float32)
         self._history = delayed[len(samples) :].copy()
-        if not len(ends):
-            return np.empty(0)
-        magnitudes = _magnitudes(delayed, _TAPS)
-        return np.square(np.maximum.reduceat(magnitudes, np.append(0, ends[:-1])), dtype=np.float64)
+        return _largest_squares(_magnitudes(delayed, _TAPS), ends)
+
+
+@kernel
+def _largest_squares(magnitudes: Array, ends: Array) -> Array:
+    squares, start = np.empty(len(ends)), 0
+    for frame in range(len(ends)):
+        x, largest = magnitudes[start : ends[frame]], magnitudes[start]
+        for n in range(len(x)):
+            largest = larger(largest, x[n])
+        squares[frame], start = np.float64(largest) ** 2, ends[frame]
+    return squares
 
 
 @kernel

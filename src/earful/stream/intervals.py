@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
-
-import numpy as np
 
 from earful.stream.meter import SAME_TIME_S, Frames
 from earful.stream.tally import Tally
@@ -117,6 +115,9 @@ class Intervals:
 
     def _distribute(self, channel: int, name: str, frames: Frames) -> None:
         index = self._reached[channel, name]
+        if self._is_last_and_holds(index, frames):
+            self._add(channel, index, name, frames)
+            return
         while self._has(index):
             first, end = (frames.count_before(self._window.edge_s(edge)) for edge in (index, index + 1))
             if end > first:
@@ -129,9 +130,20 @@ class Intervals:
             index += 1
         self._reached[channel, name] = index
         latest = frames[-1:]  # Copied, so that the rest of the chunk can be freed.
-        self._latest[channel, name] = replace(
-            latest, time=latest.time.copy(), values=np.array(latest.values), specific=None
+        self._latest[channel, name] = Frames(
+            latest.time.copy(),
+            latest.values.copy(),
+            None,
+            latest.out_of_range,
+            latest.lendable,
+            latest.edgeless,
+            latest.remembered,
         )
+
+    def _is_last_and_holds(self, index: int, frames: Frames) -> bool:
+        """Tell whether all the frames lie in an interval that runs to the end. Then none is cut off, and none lent."""
+        window = self._window
+        return window.edge_s(index + 1) == math.inf and frames.time[0] >= window.edge_s(index) - SAME_TIME_S
 
     def _nearest(self, index: int, before: Frames | None, after: Frames) -> Frames:
         centre_s = (self._window.edge_s(index) + self._window.edge_s(index + 1)) / 2
@@ -146,7 +158,7 @@ class Intervals:
     def _add(self, channel: int, index: int, name: str, frames: Frames) -> None:
         tallies = self._summary(channel, index).tallies
         if name not in tallies:
-            tallies[name] = Tally(frames.values[0].size, self._exact)
+            tallies[name] = Tally(math.prod(frames.values.shape[1:]), self._exact)
         tallies[name].add(frames)
 
     def _summary(self, channel: int, index: int) -> Summary:

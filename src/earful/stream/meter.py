@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from earful.audio.conditioning import MODEL_RATE_HZ
-from earful.support.kernels import Array
+from earful.support.kernels import Array, kernel
 
 # Frame times and interval edges are sums of decimal fractions. Times this close count as equal.
 SAME_TIME_S = 1e-7
@@ -143,8 +143,18 @@ class ClockFramer:
         total = self._samples + len(samples)
         rate, per_second = self._sample_rate, self._per_second
         frames = (total - 1) * per_second // rate + 1 if last else total * per_second // rate
-        index = np.arange(self._frames, frames)
-        ends = np.minimum(-(-(index + 1) * rate // per_second), total) - self._samples
+        numbers, ends = _clock_frames(self._frames, frames, rate, per_second, self._samples, total)
         used = int(ends[-1]) if len(ends) else 0
         self._frames, self._samples, self._held = frames, self._samples + used, samples[used:].copy()
-        return index / per_second, samples[:used], ends
+        return numbers / per_second, samples[:used], ends
+
+
+@kernel
+def _clock_frames(first: int, end: int, rate: int, per_second: int, before: int, total: int) -> tuple[Array, Array]:
+    """The number of each frame, and its end among the samples from `before` to `total`, rounded up."""
+    count = max(0, end - first)
+    numbers, ends = np.empty(count), np.empty(count, np.int64)
+    for n in range(count):
+        numbers[n] = first + n
+        ends[n] = min(((first + n + 1) * rate + per_second - 1) // per_second, total) - before
+    return numbers, ends

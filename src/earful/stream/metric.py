@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -227,7 +228,12 @@ class SeriesMetric(Metric):
         return columns
 
     def summarize(self, summary: Summary, settings: "Settings", found: Findings) -> None:
-        tally, column = summary.tallies[self.quantity.name], self.quantity.column
-        found.cells[column("mean")] = tally.mean.item()
-        found.cells[column("percentile")] = tally.exceeded(PERCENT).item()
-        found.cells[column("max")] = max(tally.max.item(), tally.mean.item())  # An edge counts in the mean.
+        tally = summary.tallies[self.quantity.name]
+        mean_column, percentile_column, max_column = self._column_names
+        found.cells[mean_column] = mean = tally.sum.item() / tally.count
+        found.cells[percentile_column] = tally.exceeded(PERCENT)
+        found.cells[max_column] = max(tally.max.item(), mean)  # An edge counts in the mean.
+
+    @cached_property
+    def _column_names(self) -> list[str]:
+        return [self.quantity.column(statistic) for statistic in ("mean", "percentile", "max")]

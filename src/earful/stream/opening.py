@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from earful.support.kernels import Array, kernel
+from earful.support.kernels import Array, kernel, larger
 
 #: So much counted sound is held back at the start, for the meters to see how it goes on.
 OPENING_S = 1.0
@@ -38,10 +38,11 @@ class Opening:
     def push(self, block: Array, last: bool) -> Array:
         if self._open:
             return block
-        skipped, block = block[: self._to_skip], block[self._to_skip :]
-        self._to_skip -= len(skipped)
-        kept = math.ceil(_LEAD_IN_S * self._sample_rate)
-        self._last_skipped = np.concatenate([self._last_skipped, skipped[-kept:]])[-kept:]
+        if self._to_skip:
+            skipped, block = block[: self._to_skip], block[self._to_skip :]
+            self._to_skip -= len(skipped)
+            kept = math.ceil(_LEAD_IN_S * self._sample_rate)
+            self._last_skipped = np.concatenate([self._last_skipped, skipped[-kept:]])[-kept:]
         self._open = last or sum(map(len, self._held)) + len(block) >= OPENING_S * self._sample_rate
         if not self._open:
             self._held += [np.array(block)] if len(block) else []
@@ -90,33 +91,71 @@ def edge_of(samples: Array, sample_rate: int) -> float:
     Whatever a model finds in that time beyond what it finds later is due to the cut. The time is 0 for a signal that
     starts with silence or with an impact. A later impact ends it, if it is higher or steeper than what follows.
     """
-    seen = samples[: round(SEEN_S * sample_rate)]
-    peaks = _block_peaks(seen - seen.mean(), round(_EDGE_BLOCK_S * sample_rate))
-    early, later = np.split(peaks, [min(round(LONGEST_EDGE_S / _EDGE_BLOCK_S), len(peaks) // 2)])
-    if len(later) < 4:
+    seen = np.array(samples[: round(SEEN_S * sample_rate)], np.float64)
+    peaks = _block_peaks(seen, round(_EDGE_BLOCK_S * sample_rate))
+    early = min(round(LONGEST_EDGE_S / _EDGE_BLOCK_S), len(peaks) // 2)
+    if len(peaks) - early < 4:
         return 0.0
-    # A peak is usual if three quarters of the later sound reach it. A lone later impact must not excuse a first one.
-    quarter = len(later) // 4
-    usual = np.sort(later[: 4 * quarter].reshape(4, quarter, -1).max(axis=1), axis=0)[1]
-    alike = (early <= _EDGE_PEAK_RATIO * usual).all(axis=1) & (early[:, 0] >= later[:, 0].min() / 3)
-    return float(_EDGE_BLOCK_S * (len(alike) if alike.all() else alike.argmin()))
+    return _EDGE_BLOCK_S * _count_alike(peaks[:early], peaks[early:])
 
 
 @kernel
 def _block_peaks(x: Array, size: int) -> Array:
-    """The greatest magnitude, in each block, of the samples and of their first two differences."""
-    peaks = np.zeros((max(len(x) - 2, 0) // size, 3))
+    """The greatest magnitude, in each block, of the samples less their mean and of their first two differences."""
+    total = 0.0
+    for n in range(len(x)):
+        total += x[n]
+    mean = total / len(x)
+    peaks = np.empty((max(len(x) - 2, 0) // size, 3))
     for block in range(len(peaks)):
         here, height, slope, bend = x[block * size :], 0.0, 0.0, 0.0
         for n in range(size):
-            height = max(height, abs(here[n]))
-            slope = max(slope, abs(here[n + 1] - here[n]))
-            bend = max(bend, abs(here[n + 2] - 2 * here[n + 1] + here[n]))
+            height = larger(height, abs(here[n] - mean))
+            slope = larger(slope, abs(here[n + 1] - here[n]))
+            bend = larger(bend, abs(here[n + 2] - 2 * here[n + 1] + here[n]))
         peaks[block, 0], peaks[block, 1], peaks[block, 2] = height, slope, bend
     return peaks
 
 
+@kernel
+def _count_alike(early: Array, later: Array) -> int:
+    """Count the early blocks up to the first whose peaks are unusually high, or far lower than any later ones."""
+    quietest = later[0, 0]
+    for block in range(len(later)):
+        quietest = min(quietest, later[block, 0])
+    quarter = len(later) // 4
+    for block in range(len(early)):
+        if early[block, 0] < quietest / 3:
+            return block
+        for kind in range(3):
+            # A peak is usual if three quarters of the later sound reach it. A lone later impact must not excuse it.
+            quarters_reaching = 0
+            for first in range(0, 4 * quarter, quarter):
+                highest = 0.0
+                for other in range(first, first + quarter):
+                    highest = max(highest, later[other, kind])
+                quarters_reaching += early[block, kind] <= _EDGE_PEAK_RATIO * highest
+            if quarters_reaching < 3:
+                return block
+    return len(early)
+
+
 def without_edge(time: Array, values: Array, edge_s: float) -> Array | None:
     """Hold a meter's first values, up to `edge_s`, within the range of those that follow. None if there is no edge."""
-    later = values[(time >= min(LONGEST_EDGE_S, time[-1] / 2)) & (time < SEEN_S)] if edge_s else values[:0]
-    return np.where(time < edge_s, values.clip(later.min(), later.max()), values) if len(later) else None
+    if not edge_s:
+        return None
+    edge, first, end = time.searchsorted((edge_s, min(LONGEST_EDGE_S, time[-1] / 2), SEEN_S)).tolist()
+    if first >= end:
+        return None
+    held = values.copy()
+    _clip_to_range(held[:edge], values[first:end])
+    return held
+
+
+@kernel
+def _clip_to_range(values: Array, others: Array) -> None:
+    lowest = highest = others[0]
+    for other in others:
+        lowest, highest = min(lowest, other), max(highest, other)
+    for n in range(len(values)):
+        values[n] = min(max(values[n], lowest), highest)

@@ -111,7 +111,8 @@ class _Channel:
         self._led = _Conditioner(self._sample_rate, led) if led else None
         self._plain = _Conditioner(self._sample_rate, [meter for meter in self.meters if meter not in led])
         if settling := [meter for meter in self.meters if meter.settles]:
-            edge_s = edge_of(np.concatenate([self._lead_in, first_second]), self._sample_rate)
+            heard = np.concatenate([self._lead_in, first_second]) if len(lead_in) else first_second
+            edge_s = edge_of(heard, self._sample_rate)
             for meter in settling:
                 meter.edge_s = edge_s
 

@@ -230,4 +230,9 @@ def exceeded_in(values: Array, percent: float) -> PerChannel:
     """Find the value exceeded for `percent` of the time, along the first axis."""
     if not 0 <= percent <= 100:
         raise EarfulError(f"A share of the time lies between 0 and 100 %, not at {percent!r}.")
-    return per_channel(exceeded(percent, len(values), lambda ranks: np.partition(values, ranks, axis=0)[ranks]))
+
+    def at_ranks(lower: int, upper: int) -> tuple[Array, Array]:
+        ordered = np.partition(values, [lower, upper], axis=0)
+        return ordered[lower], ordered[upper]
+
+    return per_channel(exceeded(percent, len(values), at_ranks))

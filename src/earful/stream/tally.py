@@ -1,12 +1,14 @@
 """Statistics of a series in bounded memory, which can be merged."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
-import numpy.typing as npt
 
 from earful.stream.meter import Frames
-from earful.support.kernels import Array, kernel
+from earful.support.kernels import Array, kernel, larger, smaller
+
+Value = TypeVar("Value", float, Array)
 
 # Up to this many values are kept as they are; beyond it, all go into a histogram.
 _EXACT_VALUES = 1 << 14
@@ -14,17 +16,21 @@ _EXACT_VALUES = 1 << 14
 _DROPPED_BITS = 52 - 11
 # Of a series that is remembered, a tally keeps up to this many frames: 36 hours at two a second.
 _REMEMBERED_FRAMES = 1 << 18
+# A series with more columns than this is a spectrum, which has far more of them than frames.
+_FEW_COLUMNS = 16
+_NO_BINS = np.empty(0, np.int64)
 
 
-def exceeded(percent: npt.ArrayLike, count: int, at_ranks: Callable[[Array], Array]) -> Array:
+def exceeded(percent: float, count: int, at_ranks: Callable[[int, int], tuple[Value, Value]]) -> Value:
     """Find the value exceeded for `percent` of the time, among `count` values that `at_ranks` gives in rising order.
 
     It is interpolated linearly between two ranks, as in the result sheets of ISO 532-1.
     """
-    position = (count - 1) * (1 - np.asarray(percent) / 100)
-    below = position.astype(int)
-    low, high = at_ranks(np.array([below, np.minimum(below + 1, count - 1)]))
-    return np.asarray(low + (high - low) * (position - below))
+    position = (count - 1) * (1 - percent / 100)
+    below = int(position)
+    low, high = at_ranks(below, min(below + 1, count - 1))
+    value: Value = low + (high - low) * (position - below)
+    return value
 
 
 class Tally:
@@ -43,18 +49,17 @@ class Tally:
         self._values: list[Array] = []
         self._remembered: list[Frames] = []
         self._unbinned = 0
-        self._bins = self._counts = np.empty(0, np.int64)
+        self._bins = self._counts = _NO_BINS
+        self._sorted: Array | None = None
 
     def add(self, frames: Frames) -> None:
         ranked = frames.values if frames.edgeless is None else frames.edgeless
-        if ranked.ndim == 1:
-            largest = ranked.argmax()
-            if not self.count or ranked[largest] > self._moments[2, 0]:
-                self.time_of_max_s = float(frames.time[largest])
-        _accumulate(ranked.reshape(len(frames), -1), not self.count, self._moments)
+        new_maximum = _accumulate(ranked.reshape(len(ranked), -1), not self.count, self._moments)
+        if ranked.ndim == 1 and new_maximum >= 0:
+            self.time_of_max_s = float(frames.time[new_maximum])
         if frames.edgeless is not None:
             self._moments[0] += (frames.values - frames.edgeless).sum(axis=0)
-        self.count += len(frames)
+        self.count += len(ranked)
         self.out_of_range |= frames.out_of_range is not None and bool(frames.out_of_range.any())
         if frames.values.ndim == 1:
             self._keep([ranked])
@@ -96,17 +101,21 @@ class Tally:
             return None
         return Frames(np.concatenate([p.time for p in pieces]), np.concatenate([p.values for p in pieces]))
 
-    def exceeded(self, percent: npt.ArrayLike) -> Array:
-        """Find the value exceeded for `percent` of the time, or one for each of several shares."""
+    def exceeded(self, percent: float) -> float:
+        """Find the value exceeded for `percent` of the time."""
         return exceeded(percent, self.count, self._at_ranks)
 
-    def _at_ranks(self, ranks: Array) -> Array:
+    def _at_ranks(self, lower: int, upper: int) -> tuple[float, float]:
         if not len(self._bins):
-            return np.asarray(np.sort(np.concatenate(self._values))[ranks])
+            if self._sorted is None:
+                self._sorted = np.concatenate(self._values)
+                self._sorted.sort()
+            return float(self._sorted[lower]), float(self._sorted[upper])
         self._bin_values()
-        bins = self._bins[self._counts.cumsum().searchsorted(ranks, side="right")]
+        bins = self._bins[self._counts.cumsum().searchsorted([lower, upper], side="right")]
         centres = np.sign(bins) * (abs(bins) << _DROPPED_BITS).view(np.float64)
-        return np.asarray(centres.clip(self.min[0], self.max[0]))
+        low, high = centres.clip(self.min[0], self.max[0]).tolist()
+        return low, high
 
     def _remember(self, pieces: list[Frames]) -> None:
         self._remembered += pieces
@@ -115,6 +124,7 @@ class Tally:
 
     def _keep(self, values: list[Array]) -> None:
         self._values += values
+        self._sorted = None
         self._unbinned += sum(map(len, values))
         if self._unbinned > _EXACT_VALUES and not self._exact:
             self._bin_values()
@@ -133,13 +143,32 @@ class Tally:
 
 
 @kernel
-def _accumulate(values: Array, first: bool, moments: Array) -> None:
-    """Update the sum, minimum and maximum of each column. They stay in registers while its rows pass."""
-    for column in range(values.shape[1]):
-        total = moments[0, column]
-        lowest = values[0, column] if first else moments[1, column]
-        highest = values[0, column] if first else moments[2, column]
-        for row in range(len(values)):
+def _accumulate(values: Array, first: bool, moments: Array) -> int:
+    """Update the sum, minimum and maximum of each column.
+
+    Give the first row that holds a new maximum of a lone column, or else −1.
+    """
+    rows, columns = values.shape
+    total, lowest, highest = moments[0], moments[1], moments[2]
+    highest_before = highest[0]
+    if first:
+        for column in range(columns):
+            lowest[column] = highest[column] = values[0, column]
+    if columns > _FEW_COLUMNS:  # The loop over a row vectorises.
+        for row in range(rows):
+            for column in range(columns):
+                value = values[row, column]
+                total[column] += value
+                lowest[column], highest[column] = smaller(lowest[column], value), larger(highest[column], value)
+        return -1
+    for column in range(columns):  # Its three results stay in registers while the rows pass.
+        summed, least, greatest = total[column], lowest[column], highest[column]
+        for row in range(rows):
             value = values[row, column]
-            total, lowest, highest = total + value, min(lowest, value), max(highest, value)
-        moments[0, column], moments[1, column], moments[2, column] = total, lowest, highest
+            summed, least, greatest = summed + value, smaller(least, value), larger(greatest, value)
+        total[column], lowest[column], highest[column] = summed, least, greatest
+    if columns == 1 and (first or highest[0] > highest_before):
+        for row in range(rows):
+            if values[row, 0] == highest[0]:
+                return row
+    return -1

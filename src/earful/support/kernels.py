@@ -10,6 +10,7 @@ import numba
 import numpy as np
 import numpy.typing as npt
 from numba.core import event
+from numba.extending import intrinsic
 
 Array = npt.NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -28,7 +29,7 @@ def kernel(function: Function) -> Function:
     """Compile `function` on first use, release the GIL in it, and keep the machine code on disk.
 
     Numba renews a cached kernel only when its own file changes. So a kernel takes tables as arguments, and
-    calls only kernels of the same file.
+    calls only kernels of the same file, and `larger` and `smaller`.
     """
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
@@ -39,6 +40,25 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile `function` into the kernels that call it, so that their loops still vectorise."""
     return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+
+
+def _extreme_by(comparison: str) -> Callable[[float, float], float]:
+    """Make `max` or `min` of two floats, for kernels.
+
+    A loop that seeks an extreme vectorises only if LLVM's `select` has the fastmath flags, which Numba leaves off.
+    """
+
+    def choose(context: Any, builder: Any, signature: Any, pair: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(comparison, *pair, flags=["fast"]), *pair, flags=["fast"])
+
+    def typed(typing_context: Any, a: Any, b: Any) -> Any:
+        common = typing_context.unify_types(a, b)
+        return common(common, common), choose
+
+    return cast(Callable[[float, float], float], intrinsic(typed))
+
+
+larger, smaller = _extreme_by(">"), _extreme_by("<")
 
 
 def scratch(name: str, size: int, dtype: npt.DTypeLike) -> Array:

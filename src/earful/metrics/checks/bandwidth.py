@@ -98,11 +98,9 @@ class CoarseSpectrumMeter(Meter):
 
     def push(self, samples: Array, last: bool) -> dict[str, Frames]:
         time, samples, ends = self._framer.push(samples, last)
-        starts = np.append(0, ends)[:-1]
-        complete = ends - starts >= len(self._window)
-        windowed = _windowed(samples, starts[complete], self._window)
+        windowed = _windowed(samples, ends, self._window)
         powers = _band_powers(scipy.fft.rfft(windowed).view(np.float32), self._first_lines)
-        return {_COARSE_SPECTRUM.name: Frames(time[complete], powers)}
+        return {_COARSE_SPECTRUM.name: Frames(time[: len(powers)], powers)}
 
 
 @cache
@@ -115,11 +113,15 @@ def _analysis(sample_rate: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _windowed(samples: Array, starts: Array, window: Array) -> Array:
-    """Each frame less its mean, under the window, in single precision."""
-    frames = np.empty((len(starts), len(window)), np.float32)
-    for frame in range(len(starts)):
-        x, total = samples[starts[frame] :], 0.0
+def _windowed(samples: Array, ends: Array, window: Array) -> Array:
+    """The start of each frame less its mean, under the window, in single precision. The last may be too short."""
+    frames = np.empty((len(ends), len(window)), np.float32)
+    start = 0
+    for frame in range(len(ends)):
+        x, total = samples[start : ends[frame]], 0.0
+        start = ends[frame]
+        if len(x) < len(window):
+            return frames[:frame]
         for n in range(len(window)):
             total += x[n]
         for n in range(len(window)):
@@ -140,12 +142,15 @@ def _band_powers(spectra: Array, first_lines: Array) -> Array:
     return powers
 
 
+@kernel
 def _has_ultrasound(powers: Array) -> bool:
     """Tell whether the sound above 20 kHz would add 2 dB to the rest. In white noise at 48 kHz it adds 0.8 dB.
 
     The lowest band counts 20 dB less, as it about does in an A-weighted level.
     """
-    audible = 0.01 * powers[0] + powers[1:-1].sum()
+    audible = 0.01 * powers[0]
+    for power in powers[1:-1]:
+        audible += power
     return bool(powers[-1] > max(_FAINTEST_ULTRASOUND_PA2, 0.6 * audible))
 
 

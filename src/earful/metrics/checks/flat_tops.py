@@ -11,7 +11,7 @@ from earful.stream.intervals import Summary
 from earful.stream.meter import ClockFramer, Form, Frames, Meter, Source
 from earful.stream.metric import Findings, Flag, Metric
 from earful.stream.settings import Settings
-from earful.support.kernels import Array, inline, kernel
+from earful.support.kernels import Array, inline, kernel, larger, smaller
 
 CLIPPING = Flag(
     "clipping", "The waveform was cut off at its peaks, so the sound was louder and smoother than measured.", place=-2
@@ -20,6 +20,7 @@ CLIPPING = Flag(
 # Each tenth of a second has its own ceiling and floor, so the gain may change during a recording.
 _WINDOWS_PER_SECOND = 10
 _FRAMES_PER_WINDOW = 10
+_FRAME_STARTS_S = np.arange(_FRAMES_PER_WINDOW) * (1 / _WINDOWS_PER_SECOND / _FRAMES_PER_WINDOW)
 
 _ROUNDING = 1e-6  # Samples that differ by less than this share of half the window's range are equal.
 # A row for each kind of top: how far its samples may lie below the ceiling, as a share of half the window's range;
@@ -71,7 +72,7 @@ class FlatTopMeter(Meter):
         starts_s, samples, ends = self._framer.push(samples, last)
         counts = np.zeros((len(ends), _FRAMES_PER_WINDOW))
         _count_flat_tops(samples, ends, _KINDS, self._frame_samples, counts)
-        time = starts_s[:, None] + np.arange(_FRAMES_PER_WINDOW) * (self.delay_s / _FRAMES_PER_WINDOW)
+        time = starts_s[:, None] + _FRAME_STARTS_S
         return {FLAT_TOPS.name: Frames(time.ravel(), counts.reshape(-1, 1))}
 
 
@@ -113,8 +114,7 @@ def _extremes(x: Array) -> tuple[float, float]:
     """The least and the greatest sample, in one pass."""
     lowest = highest = x[0]
     for n in range(len(x)):
-        lowest = x[n] if x[n] < lowest else lowest
-        highest = x[n] if x[n] > highest else highest
+        lowest, highest = smaller(lowest, x[n]), larger(highest, x[n])
     return lowest, highest
 
 

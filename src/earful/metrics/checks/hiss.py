@@ -62,7 +62,8 @@ class HissMeter(Meter):
 
     def push(self, samples: Array, last: bool) -> dict[str, Frames]:
         time, samples, ends = self._framer.push(samples, last)
-        ends = ends[np.diff(ends, prepend=0) >= self._frame_samples]
+        if last and len(ends) and ends[-1] - (ends[-2] if len(ends) > 1 else 0) < self._frame_samples:
+            ends = ends[:-1]  # The signal ends within this frame.
         values = np.empty((len(ends), 4))
         _describe(samples, ends, self._run, values)
         return {HISS.name: Frames(time[: len(ends)], values)}
