@@ -8,8 +8,8 @@ import numpy as np
 from earful.audio.checks import REFERENCE_PA
 from earful.hearing.lines import LEAST_POWER_PA2
 from earful.metrics.tones.bands import critical_band, masking_index, merging_distance, threshold_of_hearing
-from earful.metrics.tones.peaks import TONE_REACH, Peak, find_peaks, lines_between, stands_above_both_sides
-from earful.support.kernels import Array
+from earful.metrics.tones.peaks import TONE_REACH, find_peaks, lines_between, stands_above_both_sides
+from earful.support.kernels import Array, kernel
 
 #: The standard gives verdicts on tones in this range.
 RATED_HZ = (89.1, 11_220.0)
@@ -73,42 +73,61 @@ def pr_criterion_db(frequency_hz: float) -> float:
 
 def rate_tones(power: Array, spacing_hz: float, nyquist_hz: float, averages: int) -> list[Tone]:
     """The audible tones by rising frequency. `power` is in Pa² per line, a mean of `averages` segments."""
-    power = np.maximum(power, LEAST_POWER_PA2)
-    peaks = sorted(find_peaks(power, spacing_hz, nyquist_hz, averages))
-    frequency_hz = np.array([peak.line for peak in peaks]) * spacing_hz
+    power, spacing_hz = np.maximum(power, LEAST_POWER_PA2), float(spacing_hz)
+    if not (peaks := find_peaks(power, spacing_hz, nyquist_hz, averages)):
+        return []
+    frequency_hz = np.array([peak.line * spacing_hz for peak in peaks])
     strength = np.array([peak.power_pa2 for peak in peaks])
     low_hz, high_hz = critical_band(frequency_hz)
-
-    # In these tables, row t and column s say how tone s stands to tone t.
-    in_band = (frequency_hz > low_hz[:, None]) & (frequency_hz <= high_hz[:, None]) & ~np.eye(len(peaks), dtype=bool)
-    close = abs(frequency_hz - frequency_hz[:, None]) < merging_distance(frequency_hz)[:, None]
-    proximate = in_band & (close | (frequency_hz >= _ALWAYS_MERGED_FROM_HZ)[:, None])
-    weaker = strength < strength[:, None]
-    stronger = weaker.T
+    neighbours, merged, absorbed = _relate(frequency_hz, strength, low_hz, high_hz, merging_distance(frequency_hz))
+    least_tnr_db = masking_index(frequency_hz)
 
     tones = []
-    for t in np.flatnonzero(~(proximate & weaker).any(axis=0)):
-        tone_hz, band_hz = float(frequency_hz[t]), (float(low_hz[t]), float(high_hz[t]))
-        tone_pa2, removed = peaks[t].power_pa2, [peaks[t]]
-        second_hz = second_level_db = None
-        if in_band[t].any():
-            s = int((strength * in_band[t]).argmax())
-            removed.append(peaks[s])
-            if proximate[t, s] and not stronger[t, s]:
-                tone_pa2 += peaks[s].power_pa2
-                second_hz, second_level_db = float(frequency_hz[s]), _decibels(peaks[s].power_pa2 / REFERENCE_PA**2)
-        tnr_db = _decibels(tone_pa2 / _masking_noise(power, spacing_hz, band_hz, removed))
-        beside_stronger = (in_band[t] & stronger[t]).any()
+    for t, peak in enumerate(peaks):
+        if absorbed[t]:
+            continue
+        tone_hz, band_hz = peak.line * spacing_hz, (float(low_hz[t]), float(high_hz[t]))
+        band, width_hz = lines_between(*band_hz, spacing_hz), band_hz[1] - band_hz[0]
+        neighbour = peaks[neighbours[t]]
+        tone_pa2, second_hz, second_level_db = peak.power_pa2, None, None
+        if merged[t] and neighbour.power_pa2 <= peak.power_pa2:
+            tone_pa2 += neighbour.power_pa2
+            second_hz, second_level_db = neighbour.line * spacing_hz, _level_db(neighbour.power_pa2)
+        removed = (peak.first, peak.last), (neighbour.first, neighbour.last)
+        tnr_db = _decibels(tone_pa2 / (_mean_noise(power, band.start, band.stop, removed) * width_hz / spacing_hz))
+        beside_stronger = neighbour.power_pa2 > peak.power_pa2
         pr_db = None if beside_stronger else _prominence_ratio(power, spacing_hz, nyquist_hz, tone_hz, band_hz)
         if _margin_db(tone_hz, tnr_db, pr_db) >= 0 or (
-            tnr_db >= masking_index(tone_hz)
-            and stands_above_both_sides(power, peaks[t].line, lines_between(*band_hz, spacing_hz), averages)
+            tnr_db >= least_tnr_db[t] and stands_above_both_sides(power, peak.line, band, averages)
         ):
-            level_db = _decibels(tone_pa2 / REFERENCE_PA**2)
-            resolved = TONE_REACH * (band_hz[1] - band_hz[0]) >= _LEAST_LINES_IN_REACH * spacing_hz
+            level_db = _level_db(tone_pa2)
+            resolved = TONE_REACH * width_hz >= _LEAST_LINES_IN_REACH * spacing_hz
             prominent = _verdict(tone_hz, level_db, tnr_db, pr_db) if resolved else None
             tones.append(Tone(tone_hz, level_db, tnr_db, pr_db, prominent, second_hz, second_level_db, resolved))
     return tones
+
+
+@kernel
+def _relate(
+    frequency_hz: Array, strength: Array, low_hz: Array, high_hz: Array, merging_hz: Array
+) -> tuple[Array, Array, Array]:
+    """Tell how each tone stands to the others in its critical band.
+
+    Give the strongest of these, or the tone itself if it is alone; whether that one is near enough to be heard as one
+    with it; and whether it is so near to any stronger tone that it is no tone of its own.
+    """
+    count = len(frequency_hz)
+    neighbours, merged, absorbed = np.arange(count), np.zeros(count, np.bool_), np.zeros(count, np.bool_)
+    for t in range(count):
+        for s in range(count):
+            if s == t or not low_hz[t] < frequency_hz[s] <= high_hz[t]:
+                continue
+            is_near = abs(frequency_hz[s] - frequency_hz[t]) < merging_hz[t]
+            is_near |= frequency_hz[t] >= _ALWAYS_MERGED_FROM_HZ
+            absorbed[s] |= is_near and strength[s] < strength[t]
+            if neighbours[t] == t or strength[s] > strength[neighbours[t]]:
+                neighbours[t], merged[t] = s, is_near
+    return neighbours, merged, absorbed
 
 
 def neighbouring_edges(frequency_hz: float) -> tuple[float, float]:
@@ -120,17 +139,27 @@ def neighbouring_edges(frequency_hz: float) -> tuple[float, float]:
     return lowest_hz, 149.5 + 1.035 * f + 7.70e-5 * f**2
 
 
-def _masking_noise(power: Array, spacing_hz: float, band_hz: tuple[float, float], tones: list[Peak]) -> float:
-    """The power of the critical band with these tones replaced by their baselines.
+@kernel
+def _mean_noise(power: Array, start: int, stop: int, tones: tuple[tuple[int, int], ...]) -> float:
+    """The mean power of a band's lines, with the first to the last line of each tone replaced by its baseline.
 
     Subtracting the tones from the band's total would leave only rounding errors under a clean sine.
     """
-    band = lines_between(*band_hz, spacing_hz)
-    noise = power[band].copy()
-    for tone in tones:
-        lines = np.arange(max(tone.first, band.start), min(tone.last + 1, band.stop))
-        noise[lines - band.start] = np.interp(lines, (tone.first, tone.last), (power[tone.first], power[tone.last]))
-    return float(noise.mean()) * (band_hz[1] - band_hz[0]) / spacing_hz
+    noise = power[start:stop].copy()
+    for first, last in tones:
+        slope = (power[last] - power[first]) / (last - first)
+        for line in range(max(first, start), min(last + 1, stop)):
+            noise[line - start] = power[first] + slope * (line - first)
+    return _sum(noise) / len(noise)
+
+
+@kernel
+def _sum(values: Array) -> float:
+    """A call of NumPy's takes longer than this sum over a critical band."""
+    total = 0.0
+    for n in range(len(values)):
+        total += values[n]
+    return total
 
 
 def _prominence_ratio(
@@ -144,8 +173,8 @@ def _prominence_ratio(
     if highest_hz > nyquist_hz or not (len(lower) and len(upper)):
         return None
     truncated = tone_hz <= _TRUNCATED_UP_TO_HZ
-    lower_pa2 = lower.mean() * _TRUNCATED_WIDTH_HZ / spacing_hz if truncated else lower.sum()
-    return _decibels(middle.sum() / ((lower_pa2 + upper.sum()) / 2))
+    lower_pa2 = _sum(lower) / len(lower) * _TRUNCATED_WIDTH_HZ / spacing_hz if truncated else _sum(lower)
+    return _decibels(_sum(middle) / ((lower_pa2 + _sum(upper)) / 2))
 
 
 def _margin_db(frequency_hz: float, tnr_db: float, pr_db: float | None) -> float:
@@ -159,6 +188,10 @@ def _verdict(frequency_hz: float, level_db: float, tnr_db: float, pr_db: float |
     if _margin_db(frequency_hz, tnr_db, pr_db) < 0:
         return False
     return bool(level_db > threshold_of_hearing(frequency_hz) + _ABOVE_THRESHOLD_DB)
+
+
+def _level_db(power_pa2: float) -> float:
+    return _decibels(power_pa2 / REFERENCE_PA**2)
 
 
 def _decibels(ratio: float) -> float:

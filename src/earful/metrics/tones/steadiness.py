@@ -10,7 +10,7 @@ import numpy as np
 
 from earful.metrics.levels import weighting_gain
 from earful.metrics.tones.bands import HIGHEST_HZ, critical_bandwidth
-from earful.support.kernels import Array
+from earful.support.kernels import Array, kernel
 
 #: A tone or sound is steady if it is there for at least this share of the time.
 LEAST_PRESENCE = 1 / 3
@@ -24,11 +24,22 @@ def band_powers(powers: Array, spacing_hz: float) -> Array:
 
     A tone may thus wander by an eighth of a critical band, and stay in the band of its own cell.
     """
-    edges = _cell_edges(spacing_hz, powers.shape[-1])
-    cells = np.add.reduceat(powers[..., : edges[-1]], edges[:-1], axis=-1)
-    bands = cells.copy()
-    bands[..., 1:] += cells[..., :-1]
-    bands[..., :-1] += cells[..., 1:]
+    lines = powers.shape[-1]
+    bands = _sum_bands(powers.reshape(-1, lines), _cell_edges(spacing_hz, lines))
+    return bands if powers.ndim == 2 else np.asarray(bands[0])
+
+
+@kernel
+def _sum_bands(powers: Array, edges: Array) -> Array:
+    cells = len(edges) - 1
+    bands = np.zeros((len(powers), cells))
+    for row in range(len(powers)):
+        for cell in range(cells):
+            lines, total = powers[row, edges[cell] : edges[cell + 1]], 0.0
+            for n in range(len(lines)):
+                total += lines[n]
+            for band in range(max(cell - 1, 0), min(cell + 2, cells)):
+                bands[row, band] += total
     return bands
 
 
@@ -36,7 +47,7 @@ class Presence:
     """From the mean spectrum of a sound, and the mean squares of the `band_powers` of its segments."""
 
     def __init__(self, power: Array, spacing_hz: float, mean_squares: Array) -> None:
-        self._edges_hz = _cell_edges(spacing_hz, len(power))[:-1] * spacing_hz
+        self._edges_hz, self._a_weights = _cells(spacing_hz, len(power))
         self._means = band_powers(power, spacing_hz)
         self._shares = np.divide(self._means**2, mean_squares, np.ones(len(mean_squares)), where=mean_squares > 0)
 
@@ -47,8 +58,16 @@ class Presence:
     @property
     def overall(self) -> float:
         """The mean over all bands, in which each counts by its A-weighted power."""
-        weights = self._means * weighting_gain("A", self._edges_hz) ** 2
-        return float(np.average(self._shares, weights=weights)) if weights.any() else 1.0
+        weights = self._means * self._a_weights
+        total = weights.sum()
+        return float((weights * self._shares).sum() / total) if total else 1.0
+
+
+@lru_cache(maxsize=16)
+def _cells(spacing_hz: float, lines: int) -> tuple[Array, Array]:
+    """The frequency at which each cell starts, and the A-weighting of a power there."""
+    edges_hz = _cell_edges(spacing_hz, lines)[:-1] * spacing_hz
+    return edges_hz, weighting_gain("A", edges_hz) ** 2
 
 
 @lru_cache(maxsize=16)
