@@ -1,11 +1,14 @@
 import os
+import pkgutil
 import subprocess
 import sys
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
 
 import hypothesis
 import pytest
 import soundfile
-from hypothesis.internal.conjecture import providers
 from keys import SHARED
 
 pytest_plugins = ["network_fixtures"]
@@ -13,9 +16,22 @@ pytest_plugins = ["network_fixtures"]
 os.environ.setdefault("MPLBACKEND", "agg")
 hypothesis.settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
-# Hypothesis also draws the constants of whichever modules happen to be loaded, and has no setting against it. Its
-# examples would then change with the order of the tests.
-providers._get_local_constants = lambda: providers._local_constants
+
+
+def pytest_runtest_setup(item):
+    if hypothesis.is_hypothesis_test(item.obj):
+        import_all_of_earful()
+
+
+@cache
+def import_all_of_earful():
+    """Hypothesis draws constants from the loaded modules. With all loaded, the order of tests changes no example."""
+    import earful
+
+    for module in pkgutil.walk_packages(earful.__path__, "earful."):
+        if module.name != "earful.__main__":
+            with suppress(ModuleNotFoundError):  # It needs an extra that is not installed.
+                import_module(module.name)
 
 
 def require(present, reason):
