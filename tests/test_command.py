@@ -202,3 +202,13 @@ def test_urban_clips_each_get_a_row_without_an_error(shared, run, tmp_path):
     assert len(rows) == len({row["file"] for row in rows}) == 436
     assert not any(row["error"] for row in rows)
     assert all(0 <= float(row["annoyance"]) < 1000 for row in rows)
+
+
+def test_a_report_is_written_although_the_reader_of_the_text_has_left(tmp_path):
+    (tmp_path / "ratings.csv").write_text("file,Ann,Bo,Cy\nfan,1,2,1\npump,3,3,2\ndrill,5,4,5\n")
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run(command("jury", "check", "ratings.csv", "--report", "panel.html"), stdout=writing)
+    os.close(writing)
+    assert done.returncode == 0
+    assert "drill" in (tmp_path / "panel.html").read_text("utf-8")

@@ -24,6 +24,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from services import parsed, until
 from starlette.testclient import TestClient
 
+from earful.audio.clock import zone_named
 from earful.network import health, views
 from earful.network.dashboard import application
 from earful.network.database import Database
@@ -313,6 +314,17 @@ def test_the_page_lists_sorts_and_overlays_nodes_and_never_shows_old_values_as_c
     page.route("**/nodes?*", lambda route: route.abort())
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
     expect(page.locator("#nodes")).not_to_contain_text("good")
+
+
+def test_a_site_s_zone_may_be_an_offset_as_in_other_commands(visit):
+    page = visit("", Site(zone_named("-03:30")))
+    page.get_by_label("From", exact=True).fill("2026-10-25T01:00")
+    page.get_by_label("To", exact=True).fill("2026-10-25T06:00")
+    with page.expect_request(re.compile(f"since={at('2026-10-25T04:30Z')}")):
+        page.keyboard.press("Enter")
+    expect(page.locator("#period-words")).to_have_text(
+        "2026-10-25 01:00:00 -03:30 to 2026-10-25 06:00:00 -03:30, UTC-03:30"
+    )
 
 
 def test_a_complaint_is_traced_to_its_second_by_keyboard_and_mouse(visit, sqlite):

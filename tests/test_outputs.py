@@ -10,10 +10,10 @@ import pytest
 from earful.rating.model import KIND as RATING_MODEL
 from earful.report.document import Document
 from earful.support import outputs
-from earful.support.errors import FileError
+from earful.support.errors import EarfulError, FileError
 from earful.support.outputs import check_outputs
 from earful.surrogate.model import KIND as SURROGATE_MODEL
-from earful.tables.writing import write_table
+from earful.tables.writing import write_rows, write_table
 
 STORED = Path(__file__).parent / "stored"
 FORMATS = ["csv", "json", "parquet", "xlsx"]
@@ -91,3 +91,24 @@ def test_a_protected_file_a_pipe_and_one_name_for_two_outputs_are_refused():
     refused("pipe.csv", RATED, "pipe", overwrite=True)
     with pytest.raises(FileError, match="two different outputs"):
         check_outputs([(Path("a.html"), outputs.REPORT), (Path("./a.html"), outputs.model(RATING_MODEL))])
+
+
+def test_a_csv_table_that_a_spreadsheet_program_saved_needs_overwrite():
+    write_table([ROW], path := Path("table.csv"))
+    path.write_text(path.read_text(), "utf-8-sig")
+    assert outputs.csv_headings(path) == list(ROW)
+    refused(path, RATED)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("rows", [[ROW, ROW | {"high": 4.0}], [ROW | {"high": 4.0}, ROW]])
+def test_rows_with_different_columns_are_refused_and_no_cell_is_dropped(format, rows):
+    with pytest.raises(EarfulError, match="Rows 1 and 2 differ in the column 'high'"):
+        write_table(rows, f"table.{format}")
+    assert list(Path().iterdir()) == []
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet", "xlsx"])
+def test_a_table_without_rows_still_has_its_headings(format):
+    write_rows([], path := Path(f"events.{format}"), {"start": str, "lae_db": float})
+    assert outputs.headings(path) == ["start", "lae_db"]

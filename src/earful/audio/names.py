@@ -1,11 +1,11 @@
 """Finds the file that a name in a user's table means, and sorts names as people do."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
 from earful.support.errors import FileError
+from earful.support.words import name_key
 
 
 class FileNames:
@@ -41,5 +41,4 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
 
 
 def _parts(name: str) -> list[str]:
-    plain = unicodedata.normalize("NFC", name).casefold()
-    return [part for part in re.split(r"[\\/]", plain) if part not in ("", ".", "..")] or [""]
+    return [part for part in re.split(r"[\\/]", name_key(name)) if part not in ("", ".", "..")] or [""]

@@ -104,6 +104,19 @@ class Contents:
     skipped: dict[Channel, str]
     uncalibrated: dict[Channel, str]
 
+    @property
+    def sound_channels(self) -> list[Channel]:
+        """The channels that are not skipped, with or without a calibration."""
+        return [*(entry.channel for track in self.tracks for entry in track.channels), *self.uncalibrated]
+
+    def only_track(self) -> Track:
+        """Give the channels as one track. All must be calibrated, and be of one rate and length."""
+        if self.uncalibrated:
+            raise CalibrationError(next(iter(self.uncalibrated.values())))
+        if len(self.tracks) > 1:
+            raise FileError("Its channels differ in sample rate or length. Choose some that agree, with --channels.")
+        return self.tracks[0]
+
 
 def contents(audio: AudioFile, selection: Selection, calibration: Calibration) -> Contents:
     channels, skipped = choose_channels(audio, selection.channels)
@@ -194,11 +207,7 @@ def load(path: Path, selection: Selection, calibration: Calibration, *, with_gap
     """Read a whole recording. One that has gaps is refused unless the caller can deal `with_gaps`."""
     with naming(path), open_file(path) as audio:
         found = contents(audio, selection, calibration)
-        if found.uncalibrated:
-            raise CalibrationError(next(iter(found.uncalibrated.values())))
-        if len(found.tracks) > 1:
-            raise FileError("Its channels differ in sample rate or length. Choose some that agree, with channels.")
-        (track,) = found.tracks
+        track = found.only_track()
         if track.gaps and (not with_gaps or track.end - track.start > _MOST_SAMPLES_WITH_GAPS):
             raise FileError(gaps_message(track))
         pressure = np.concatenate(list(track.blocks(audio, 1 << 16)))

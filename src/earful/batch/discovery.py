@@ -11,6 +11,7 @@ from earful.audio.formats import FOREIGN_SUFFIXES, SUFFIXES, reader_for
 from earful.audio.formats.containers import OPENING_BYTES
 from earful.audio.names import natural_key
 from earful.support.errors import FileError
+from earful.support.words import listed
 
 # Documents, pictures, programs and the files that recorders and editors leave beside their recordings.
 _NO_SOUND = frozenset(
@@ -57,8 +58,7 @@ def _recordings_in(folder: Path, suffixes: frozenset[str], left_out: Callable[[P
             elif opening and _may_hold_sound(file, opening):
                 others.append(label_of(file))
     if others:
-        more = f" and {len(others) - _MOST_NAMED} more" if len(others) > _MOST_NAMED else ""
-        _log.warning("Left out, as Earful does not read their format: %s%s.", ", ".join(others[:_MOST_NAMED]), more)
+        _log.warning("Left out, as Earful does not read their format: %s.", listed(others, most=_MOST_NAMED))
     recordings = [file for file in recordings if not left_out(file)]
     if not recordings:
         raise FileError(f"{folder} holds no recordings. Their extensions are {' '.join(sorted(SUFFIXES))}.")

@@ -13,7 +13,6 @@ from earful.cli import options
 from earful.support.extras import need
 
 if TYPE_CHECKING:
-    from earful.environment.periods import Scheme
     from earful.network.database import Database
 
 _UPGRADE_FIRST_S = 30
@@ -43,17 +42,19 @@ def collect(
     """Store every node's readings, each once, and show them on a dashboard."""
     for module in ("fastapi", "uvicorn", "sqlalchemy", "psycopg", "msgspec", "prometheus_client"):
         need(module, "The collector", "collector")
+    from earful.audio.clock import zone_named
     from earful.cli.terminal import ProgressBar
+    from earful.environment.periods import scheme
     from earful.network import dashboard, housekeeping, thinning
     from earful.network.broker import broker
     from earful.network.collector import Collector
     from earful.network.database import Database
-    from earful.network.site import Site, zone_named
+    from earful.network.site import Site
     from earful.support import web
 
     to = broker(mqtt, mqtt_ca, mqtt_credentials)
     keep_s = None if keep is None else thinning.age_s(keep)
-    site = Site(zone_named(timezone) if timezone else None, _periods(hours), tiles, tiles_credit)
+    site = Site(zone_named(timezone or None), scheme("lden", hours), tiles, tiles_credit)
     socket, address = web.listen(host, port)
     database, stopping = Database(db), threading.Event()
     _begin_upgrade(database)
@@ -69,12 +70,6 @@ def collect(
     with ProgressBar(resumable=False, activity="Upgrading the database") as bar:
         threading.Thread(target=housekeeping.run, args=(database, keep_s, stopping, bar.show), daemon=True).start()
         Collector(to, database).run(stopping)
-
-
-def _periods(hours: str) -> "Scheme":
-    from earful.environment.periods import scheme
-
-    return scheme("lden", hours)
 
 
 def _begin_upgrade(database: "Database") -> None:

@@ -1,14 +1,14 @@
 """What `earful analyze` says below its table: what the metrics found, and the verdicts."""
 
-import os
-import sys
 from collections.abc import Iterable
+from itertools import islice
 
 from earful.batch.runs import Results
-from earful.cli.terminal import say
+from earful.cli.results import file_names
+from earful.cli.terminal import reader_may_leave, say
 from earful.diagnosis.limits import FAIL
 from earful.diagnosis.verdicts import JudgedResults
-from earful.report.labels import counted, printable, short_names
+from earful.report.labels import counted, printable
 from earful.report.ranking import verdicts
 from earful.stream.rows import Row
 
@@ -21,7 +21,7 @@ def show_findings(results: Results) -> None:
     """Name what a reader must not miss, such as a prominent tone, once for each recording and metric."""
     if results.settings.has_intervals:
         return  # The table has it for each interval.
-    names = _names(results)
+    names = file_names(results)
     metrics = results.settings.running.values()
     found: dict[tuple[str, str], str] = {}
     for row in (row for row in results.rows() if row["start_s"] is not None):
@@ -33,7 +33,7 @@ def show_findings(results: Results) -> None:
 
 def show_verdicts(results: JudgedResults) -> bool:
     """Print the limits and each recording's verdict. Tell whether one that was measured has failed."""
-    names = _names(results)
+    names = file_names(results)
     judged = verdicts(results.rows(), results.settings.has_intervals)
     failed = {file: verdict for file, verdict in judged.items() if verdict.outcome == FAIL}
     _print(f"Limits: {'; '.join(map(str, results.judge.bounds))}.")
@@ -43,24 +43,18 @@ def show_verdicts(results: JudgedResults) -> bool:
     return any(row["verdict"] == FAIL and not row["error"] for row in results.rows())
 
 
-def _names(results: Results) -> dict[str, str]:
-    return short_names(list(dict.fromkeys(label for entry in results.entries for label in entry.job.labels)))
-
-
 def _subject(row: Row, names: dict[str, str]) -> str:
     flags = f" ({row['flags'].replace(';', ', ')})" if row["flags"] else ""
     return f"{names[row['file']]}, channel {row['channel']}{flags}"
 
 
 def _print(line: str) -> None:
-    try:
+    with reader_may_leave():
         print(printable(line), flush=True)
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough. The exit status must still tell the verdict.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _print_some(lines: Iterable[str], count: int) -> None:
-    for _, line in zip(range(_MOST_LINES), lines, strict=False):
+    for line in islice(lines, _MOST_LINES):
         _print(line)
     if count > _MOST_LINES:
         say(f"There are {count - _MOST_LINES:,} more such lines. The table that -o writes has them all.")

@@ -1,6 +1,5 @@
 """Rows on a terminal: their table, and what their flags and errors mean."""
 
-import os
 import re
 import shutil
 import sys
@@ -8,12 +7,13 @@ from collections.abc import Iterable
 from itertools import chain, islice
 
 from earful.batch.runs import Results
-from earful.cli.terminal import say
+from earful.cli.terminal import reader_may_leave, say
 from earful.metrics.catalog import flag_explanations
 from earful.report import labels
 from earful.report.labels import short_names, shortened_apart
 from earful.stream.rows import CHANNEL, DIRECTION, ENGINE, RPM, RUN, START, TIME, Row, metric_columns
 from earful.stream.settings import Settings
+from earful.support.words import first_of
 
 _LAYOUT_ROWS = 1000
 _BRIEF_ROWS = 60
@@ -23,16 +23,18 @@ _FIGURES = re.compile(r"\d+([.,]\d+)*")
 
 def show_results(results: Results, brief: bool) -> bool:
     """Prints the table (its start, if `brief`) and what went wrong, and tells whether anything failed."""
-    names = short_names(list(dict.fromkeys(label for entry in results.entries for label in entry.job.labels)))
     measured = (row for row in results.rows() if row["start_s"] is not None)
-    try:
-        _print_table(islice(measured, _BRIEF_ROWS if brief else None), results.settings, names)
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    with reader_may_leave():
+        _print_table(islice(measured, _BRIEF_ROWS if brief else None), results.settings, file_names(results))
     if brief and next(measured, None):
         say(f"These are the first {_BRIEF_ROWS} rows.")
     _show_calibrations(results.rows())
     return show_messages(results.rows())
+
+
+def file_names(results: Results) -> dict[str, str]:
+    """Give each file's label the short name by which the terminal shows it."""
+    return short_names(list(dict.fromkeys(label for entry in results.entries for label in entry.job.labels)))
 
 
 def _show_calibrations(rows: Iterable[Row]) -> None:
@@ -44,8 +46,7 @@ def _show_calibrations(rows: Iterable[Row]) -> None:
             factors[row["pa_per_unit"]] = files[row["file"]] = None
     for source, (factors, files) in islice(used.items(), _MOST_MESSAGES):
         scale = " to ".join(dict.fromkeys(f"{factor:.4g}" for factor in (min(factors), max(factors))))
-        others = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
-        say(f"Calibration: {source}, {scale} Pa per unit, for {next(iter(files))}{others}.")
+        say(f"Calibration: {source}, {scale} Pa per unit, for {first_of(files)}.")
     if len(used) > _MOST_MESSAGES:
         say(f"There are {len(used) - _MOST_MESSAGES:,} more calibrations in the column calibration of -o.")
 
@@ -68,11 +69,10 @@ def show_messages(rows: Iterable[Row]) -> bool:
     for flag in (flag for flag in flags if flag in explanations and flag != "skipped"):
         say(f"{flag}: {explanations[flag]}")
     for (kind, message), files in sorted(messages.items(), key=lambda item: item[0][0])[:_MOST_MESSAGES]:
-        others = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
-        if others and kind == "Note" and _FIGURES.search(message):
+        if len(files) > 1 and kind == "Note" and _FIGURES.search(message):
             say(f"{kind}: {next(iter(files))}: {message} Likewise for {len(files) - 1:,} more; see the column note.")
         else:
-            say(f"{kind}: {next(iter(files))}{others}: {message}")
+            say(f"{kind}: {first_of(files)}: {message}")
     if len(messages) > _MOST_MESSAGES:
         say(f"There are {len(messages) - _MOST_MESSAGES:,} more messages in the columns error and note of -o.")
     return any(kind == "Error" for kind, _ in messages)

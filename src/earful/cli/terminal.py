@@ -1,9 +1,12 @@
 """What a command shows: messages and progress on standard error, and a document on standard output."""
 
 import json
+import os
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING
@@ -20,6 +23,18 @@ _LOG_EVERY_S = 30.0
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def reader_may_leave() -> Iterator[None]:
+    """Go on if the reader of standard output, such as `head`, has seen enough.
+
+    The command's files must still be written, and its exit status must still tell the verdict.
+    """
+    try:
+        yield
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class ProgressBar:
@@ -73,9 +88,9 @@ def _start_bar(activity: str) -> "Progress":
 
 def show_document(document: Document, report: Path | None, as_json: object = None) -> None:
     """Prints the document or, if there is one, the JSON form of the same; and writes the page."""
-    print(
-        "\n".join(document.lines()) if as_json is None else json.dumps(as_json, indent=1, allow_nan=False), flush=True
-    )
+    text = "\n".join(document.lines()) if as_json is None else json.dumps(as_json, indent=1, allow_nan=False)
+    with reader_may_leave():
+        print(text, flush=True)
     if report:
         document.write(report)
         say(f"Wrote {report}.")

@@ -20,7 +20,7 @@ from earful.rotation.source import SpeedSource, during, own_channels
 from earful.rotation.speed import Speed
 from earful.stream.rows import Row
 from earful.stream.settings import Settings
-from earful.support.errors import CalibrationError, FileError, naming
+from earful.support.errors import FileError, naming
 from earful.support.kernels import Array
 
 #: Of a recording longer than `WHOLE_UP_TO_S`, the most annoying `PART_S` are treated.
@@ -49,8 +49,8 @@ def without_speed_channel(job: Job, source: SpeedSource) -> Job:
         found = source.sounds(audio, job.selection, job.calibration)
         if found.tracks == contents(audio, job.selection, job.calibration).tracks and not found.uncalibrated:
             return job
-    channels = [*(entry.channel for track in found.tracks for entry in track.channels), *found.uncalibrated]
-    return replace(job, selection=replace(job.selection, channels=tuple(channel.number for channel in channels)))
+    numbers = tuple(channel.number for channel in found.sound_channels)
+    return replace(job, selection=replace(job.selection, channels=numbers))
 
 
 def speed_of(job: Job, source: SpeedSource) -> Speed:
@@ -68,14 +68,10 @@ def has_own_speed(job: Job) -> bool:
 def only_track(job: Job) -> Track:
     """Give the job's channels, which must all be calibrated, be of one rate and length, and have no gap."""
     with naming(job.label), open_file(job.path) as audio:
-        found = contents(audio, job.selection, job.calibration)
-        if found.uncalibrated:
-            raise CalibrationError(next(iter(found.uncalibrated.values())))
-        if len(found.tracks) > 1:
-            raise FileError("Its channels differ in sample rate or length. Choose some that agree, with --channels.")
-        if found.tracks[0].gaps:
-            raise FileError(gaps_message(found.tracks[0]))
-        return found.tracks[0]
+        track = contents(audio, job.selection, job.calibration).only_track()
+        if track.gaps:
+            raise FileError(gaps_message(track))
+        return track
 
 
 def most_annoying_part(job: Job, progress: runs.Progress | None = None) -> Selection:

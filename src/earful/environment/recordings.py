@@ -37,6 +37,7 @@ from earful.stream.rows import Row
 from earful.stream.settings import Engine, Settings
 from earful.support.errors import EarfulError, FileError
 from earful.support.kernels import Array
+from earful.support.words import first_of
 
 METRICS = ("levels", "annoyance", "impulses", "audibility")
 _SHORTEST_JOB_S = 300
@@ -130,10 +131,7 @@ class Recordings:
 
     def sentences(self, column: str) -> list[str]:
         """Word each text of a column once, after the first file that has it."""
-        return [
-            f"{next(iter(files))}{f' and {len(files) - 1:,} more' if len(files) > 1 else ''}: {text}"
-            for text, files in self.said.get(column, {}).items()
-        ]
+        return [f"{first_of(files)}: {text}" for text, files in self.said.get(column, {}).items()]
 
 
 def plan(

@@ -1,6 +1,5 @@
 """Reads rows of seconds as batches of arrays: from `earful analyze --every 1`, or from a collector's readings.csv."""
 
-import csv
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
@@ -15,6 +14,7 @@ from earful.environment.seconds import FAST_SAMPLES, MEASURED, SAMPLES_PER_SECON
 from earful.environment.site import Site
 from earful.stream.rows import Row
 from earful.support.errors import FileError, damage_in, naming
+from earful.support.outputs import csv_headings
 from earful.support.sheets import header_with, read_table
 
 SUFFIXES = (".csv", ".parquet", ".xlsx", ".json")
@@ -139,13 +139,7 @@ class TableReader:
 
 def _is_plain(path: Path) -> bool:
     """Tell whether a CSV file starts with the headings as Earful writes them."""
-    return set(_csv_headings(path)) >= set(_REQUIRED)
-
-
-def _csv_headings(path: Path) -> list[str]:
-    with path.open("rb") as stream:
-        first_line = stream.readline(1 << 16).decode("utf-8-sig", "replace")
-    return next(csv.reader(first_line.splitlines()), [])
+    return set(csv_headings(path)) >= set(_REQUIRED)
 
 
 def _arrow_batches(path: Path) -> Iterator[Any]:
@@ -158,7 +152,7 @@ def _arrow_batches(path: Path) -> Iterator[Any]:
         batches = parquet.read_batches(path, _ARROW_ROWS)
     else:
         number, text = DataType.float64(), DataType.string()
-        schema = Schema([Field(name, number if name in _NUMBERS else text) for name in _csv_headings(path)])
+        schema = Schema([Field(name, number if name in _NUMBERS else text) for name in csv_headings(path)])
         batches = read_csv(path, schema, has_header=True, batch_size=_ARROW_ROWS)
     for batch in batches:
         yield batch.select([name for name in batch.column_names if name in (*_TEXTS, *_NUMBERS)])

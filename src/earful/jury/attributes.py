@@ -8,12 +8,13 @@ from earful.jury.circumplex import ATTRIBUTES, Circumplex, circumplex
 from earful.jury.differences import Differences, compare_sounds
 from earful.jury.export import study_scale_names
 from earful.jury.panel import Panel, check
-from earful.jury.ratings import Ratings, listed
+from earful.jury.ratings import Ratings
 from earful.jury.study import MOST_SCALES
 from earful.jury.tables import read_ratings
 from earful.jury.tables.sheet import Sheet, ask_for, heading_key, read_sheet
 from earful.support.errors import FileError, naming
 from earful.support.sheets import read_table
+from earful.support.words import listed
 
 # In a long table, a column with one of these headings says which scale a row's rating is on.
 _SCALE_HEADINGS = ("attribute", "scale", "scale_name")

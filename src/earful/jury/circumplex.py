@@ -9,9 +9,10 @@ import numpy as np
 import numpy.typing as npt
 import scipy.special
 
-from earful.jury.ratings import Answer, Ratings, name_key
+from earful.jury.ratings import Answer, Ratings
 from earful.support.errors import EarfulError
 from earful.support.kernels import Array
+from earful.support.words import name_key
 
 #: The attributes, in the order of the questionnaire in ISO/TS 12913-2.
 ATTRIBUTES = ("pleasant", "chaotic", "vibrant", "uneventful", "calm", "annoying", "eventful", "monotonous")

@@ -9,12 +9,13 @@ import numpy as np
 import scipy.sparse.csgraph
 import scipy.special
 
-from earful.jury.ratings import ICBEN, Answer, Ratings, Scale, listed, name_key
+from earful.jury.ratings import ICBEN, Answer, Ratings, Scale
 from earful.jury.screening import Listener, Means, own_means, screen, wins_among
 from earful.jury.statistics import bradley_terry, kendall_w
 from earful.support.errors import EarfulError
 from earful.support.extras import need
 from earful.support.kernels import Array
+from earful.support.words import listed, name_key
 
 NORMALITY_LEVEL = 0.01
 _MOST_PAIRED_SOUNDS = 3000

@@ -1,8 +1,6 @@
 """What listeners answered, and the scale that they answered on."""
 
 import math
-import unicodedata
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,18 +11,6 @@ from earful.support.kernels import Array
 
 #: The ICBEN five-point scale, whose words also name the five classes of any scale.
 ICBEN = ("not at all", "slightly", "moderately", "very", "extremely")
-_MOST_LISTED = 12
-
-
-def name_key(name: str) -> str:
-    """What is left of a name without its letter case, and with its accents composed."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def listed(names: Sequence[object], separator: str = ", ") -> str:
-    """The first dozen, and how many more there are."""
-    more = f"{separator}and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
-    return separator.join(map(str, names[:_MOST_LISTED])) + more
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from earful.jury.equal_loudness import equal_loudness_gains
 from earful.jury.study import METHODS, RATING, Study
 from earful.support.errors import EarfulError, FileError, damage_in, naming
 from earful.support.paths import sqlite_uri
+from earful.support.words import listed
 
 FORMAT = 2
 MOST_LISTENERS = 10_000
@@ -267,7 +268,8 @@ class Store:
         if found:
             raise FileError(
                 f"{study.path}: Settings have changed since the answers in {self.path.name} were given: "
-                f"{_listed(found)}. Restore them, or copy the study file to a new name for a new study."
+                f"{listed(found, '; ', _MOST_LISTED)}. Restore them, or copy the study file to a new name for a "
+                "new study."
             )
 
     def _refuse_rewordings(self, study: Study, before: Conditions, now: Conditions) -> None:
@@ -276,7 +278,8 @@ class Store:
         if found:
             raise FileError(
                 f"{study.path}: Words have changed since the answers in {self.path.name} were given: "
-                f"{_listed(found)}. If they mean the same, as a correction or a translation does, add --reworded."
+                f"{listed(found, '; ', _MOST_LISTED)}. If they mean the same, as a correction or a translation does, "
+                "add --reworded."
             )
 
     def add_listeners(self, count: int) -> list[str]:
@@ -395,8 +398,3 @@ def _one(database: sqlite3.Connection, query: str, *values: object) -> Any:
 
 def _new_token() -> str:
     return secrets.token_urlsafe(18)
-
-
-def _listed(found: list[str]) -> str:
-    more = [f"and {len(found) - _MOST_LISTED} more"] if len(found) > _MOST_LISTED else []
-    return "; ".join(found[:_MOST_LISTED] + more)

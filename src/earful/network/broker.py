@@ -75,7 +75,7 @@ def broker(url: str, ca_file: Path | None = None, credentials: Path | None = Non
     try:
         tls = ssl.create_default_context(cafile=ca_file) if parts.scheme == "mqtts" else None
         if credentials:
-            user, _, password = credentials.read_text("utf-8").rstrip("\r\n").partition(":")
+            user, _, password = credentials.read_text("utf-8-sig").rstrip("\r\n").partition(":")
     except (OSError, UnicodeDecodeError) as error:
         raise EarfulError(
             f"Cannot read --mqtt-ca or --mqtt-credentials: {getattr(error, 'strerror', 'not text')}."

@@ -19,7 +19,7 @@ from earful.stream.intervals import Window
 from earful.stream.meter import Source
 from earful.stream.rows import Row, RowMaker
 from earful.stream.settings import Settings
-from earful.support.errors import CalibrationError, FileError, SignalError, naming
+from earful.support.errors import FileError, SignalError, naming
 from earful.version import __version__
 
 #: Takes readings, and where the source would resume after them.
@@ -58,11 +58,9 @@ def replay(node: Node, job: Job, resume: Any, realtime: bool, deliver: Deliver) 
     """A file, as if it began now. A node that was stopped goes on with the next second, with the same rows."""
     with naming(job.label), open_file(job.path) as audio:
         found = contents(audio, job.selection, job.calibration)
-        if found.uncalibrated:
-            raise CalibrationError(next(iter(found.uncalibrated.values())))
         if len(found.tracks) > 1:
-            raise FileError("Its channels differ in sample rate or length.")
-        (track,), status = found.tracks, job.path.stat()
+            raise FileError("Its channels differ in sample rate or length, and a recording is replayed whole.")
+        track, status = found.only_track(), job.path.stat()
         identity = f"{job.path} {status.st_size} {status.st_mtime_ns}"
         if not (isinstance(resume, dict) and resume.get("file") == identity):
             resume = {"file": identity, "began_s": time.time(), "next_s": 0}

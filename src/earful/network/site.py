@@ -2,9 +2,8 @@
 
 import re
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, tzinfo
 from urllib.parse import urlsplit
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from earful.environment.periods import Scheme, scheme
 from earful.network import messages
@@ -15,7 +14,7 @@ from earful.support.errors import EarfulError
 class Site:
     """Without a `zone`, times are shown in UTC and there is no Lden. Without `tiles`, the map fetches nothing."""
 
-    zone: ZoneInfo | None = None
+    zone: tzinfo | None = None
     periods: Scheme = field(default_factory=scheme)
     tiles: str | None = None
     tiles_credit: str = ""
@@ -45,10 +44,3 @@ class Site:
                 cause = "the clocks change then" if self.zone else "the collector has no --timezone"
                 raise EarfulError(f"Add Z or an offset such as +02:00 to {text!r}, since {cause}.")
         return min(max(moment.timestamp(), 0), messages.LAST_TIME_S)
-
-
-def zone_named(name: str) -> ZoneInfo:
-    try:
-        return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise EarfulError(f"There is no time zone {name!r}. Give a name such as Europe/Berlin.") from None

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from earful.jury.ratings import listed
 from earful.jury.tables.sheet import HEADINGS, heading_key, is_blank
 from earful.metrics.annoyance import annoyance_from
 from earful.rating.features import Sound
@@ -13,6 +12,7 @@ from earful.rating.terms import ANNOYANCE, ANNOYANCE_PARTS, KNOWN, LEVEL, SAME_I
 from earful.stream.rows import Row
 from earful.support.errors import EarfulError, FileError, naming
 from earful.support.sheets import Line, read_table
+from earful.support.words import listed
 from earful.tables.frames import Rows, plain_rows
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")

@@ -13,7 +13,7 @@ from earful.audio.names import FileNames
 from earful.audio.recording import Selection, load
 from earful.batch.discovery import find_recordings, label_of
 from earful.jury.export import study_files
-from earful.jury.ratings import Ratings, listed, name_key
+from earful.jury.ratings import Ratings
 from earful.jury.store import Store
 from earful.jury.study import Study
 from earful.rating.feature_table import read_feature_rows, rows_by_sound, sound_of_rows
@@ -25,6 +25,7 @@ from earful.stream.rows import Row
 from earful.support import outputs
 from earful.support.errors import EarfulError, FileError, naming
 from earful.support.tasks import on_processes
+from earful.support.words import listed, name_key
 
 Result = TypeVar("Result")
 Progress = Callable[[float, float], None]

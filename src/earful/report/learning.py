@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from earful.jury.panel import Panel
-from earful.jury.ratings import ICBEN, listed
+from earful.jury.ratings import ICBEN
 from earful.metrics.catalog import flag_explanations
 from earful.rating.classic import Classic
 from earful.rating.features import Sound
@@ -17,6 +17,7 @@ from earful.rating.validation import BASELINE, MEAN, PROCEDURE, Scores
 from earful.report.document import Document
 from earful.report.labels import printable, shortened
 from earful.report.panel import what_was_rated, who_was_left_out
+from earful.support.words import listed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

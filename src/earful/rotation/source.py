@@ -133,7 +133,7 @@ class SpeedSource:
         if channel in [find_channel(audio.channels, key) for key in selection.channels]:
             raise FileError("The channel of the speed is no sound. Leave it out of --channels.")
         found = contents(audio, selection, calibration)
-        taken = [*(entry.channel for track in found.tracks for entry in track.channels), *found.uncalibrated]
+        taken = found.sound_channels
         skipped = {other: why for other, why in found.skipped.items() if other != channel}
         if channel in taken:
             if not (others := sorted(other.number for other in taken if other != channel)):

@@ -4,6 +4,7 @@ Earful replaces only an earlier output of the same kind. Any other file needs --
 replaced. An earlier output is known by its content, so the rule also holds for files that were copied or renamed.
 """
 
+import codecs
 import csv
 import json
 import os
@@ -113,6 +114,12 @@ def headings(path: Path) -> list[str]:
     return _HEADINGS[path.suffix.lower()](path)
 
 
+def csv_headings(path: Path) -> list[str]:
+    """Read the first row of a comma-separated file, after any byte-order mark and empty lines."""
+    text = _start(path).decode("utf-8-sig", "replace")
+    return next(csv.reader(text.lstrip("\r\n").splitlines()), [])
+
+
 def model(kind: str) -> Kind:
     """The kind of the model files, JSON or ONNX, whose description names `kind`."""
 
@@ -137,8 +144,10 @@ REPORT = Kind("a report by Earful", lambda path: bool(_PAGE_MARK.search(_start(p
 # Each function below gives a table's headings: none if the file holds nothing at all.
 
 
-def _csv_headings(path: Path) -> list[str]:
-    return next(csv.reader(_start(path).decode(errors="replace").strip().splitlines()), [])
+def _unedited_csv_headings(path: Path) -> list[str]:
+    if _start(path).startswith(codecs.BOM_UTF8):  # Earful writes none, and a spreadsheet program does.
+        raise ValueError("The table was edited.")
+    return csv_headings(path)
 
 
 def _json_headings(path: Path) -> list[str]:
@@ -167,4 +176,9 @@ def _xlsx_headings(path: Path) -> list[str]:
     return [] if first_row is None else [str(cell) for cell in first_row] or [""]
 
 
-_HEADINGS = {".csv": _csv_headings, ".json": _json_headings, ".parquet": _parquet_headings, ".xlsx": _xlsx_headings}
+_HEADINGS = {
+    ".csv": _unedited_csv_headings,
+    ".json": _json_headings,
+    ".parquet": _parquet_headings,
+    ".xlsx": _xlsx_headings,
+}

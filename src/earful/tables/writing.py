@@ -17,7 +17,7 @@ from earful.audio.scale import PathName
 from earful.metrics.catalog import settings_for
 from earful.stream.rows import Row, table_columns
 from earful.support.atomic import replacing
-from earful.support.errors import FileError
+from earful.support.errors import EarfulError, FileError
 from earful.tables.frames import Rows, plain_rows
 
 Types = Mapping[str, type]
@@ -48,8 +48,26 @@ def write_table(rows: Rows, path: PathName) -> None:
     ['sound,annoyance', 'fan,8.5']
     """
     check_format(Path(path))
-    listed = list(plain_rows(rows)) if Path(path).suffix.lower() in (".parquet", ".xlsx") else None
-    write_rows(plain_rows(rows) if listed is None else listed, Path(path), _types_of(listed or []))
+    checked = _with_same_columns(plain_rows(rows))
+    if Path(path).suffix.lower() in (".parquet", ".xlsx"):
+        listed = list(checked)
+        write_rows(listed, Path(path), _types_of(listed))
+    else:
+        write_rows(checked, Path(path), {})
+
+
+def _with_same_columns(rows: Iterable[Row]) -> Iterator[Row]:
+    """The first row sets the columns, so the cells of any other column would be lost."""
+    columns: set[str] = set()
+    for number, row in enumerate(rows, 1):
+        if number == 1:
+            columns = set(row)
+        elif row.keys() != columns:
+            raise EarfulError(
+                f"Rows 1 and {number} differ in the column {min(row.keys() ^ columns)!r}. Give all rows the same "
+                "columns, as pandas.DataFrame(rows) does."
+            )
+        yield row
 
 
 def write_rows(rows: Iterable[Row], path: Path, types: Types) -> None:
@@ -151,18 +169,25 @@ def _workbook(draft: Path) -> Iterator[Any]:
 
 def _xlsx(path: Path, columns: Types, rows: Iterator[Row]) -> None:
     with _workbook(path) as book:
-        bold = book.add_format({"bold": True})
-        decimals = {pattern: book.add_format({"num_format": pattern}) for pattern in ("0.0", "0.000")}
+        sheet = _add_sheet(book, "Results", columns)
         for index, row in enumerate(rows):
             page, line = divmod(index, _ROWS_PER_SHEET)
-            if not line:
-                sheet = book.add_worksheet(f"Results {page + 1}" if page else "Results")
-                sheet.freeze_panes(1, 1)
-                for place, name in enumerate(columns):
-                    plain = columns[name] is not float or name == "pa_per_unit"
-                    style = None if plain else decimals["0.0" if name.endswith("_db") else "0.000"]
-                    sheet.set_column(place, place, 40 if name == "file" else max(10, len(name) + 2), style)
-                    sheet.write_string(0, place, name, bold)
+            if page and not line:
+                sheet = _add_sheet(book, f"Results {page + 1}", columns)
             for place, name in enumerate(columns):
                 if (value := row[name]) not in (None, ""):
                     (sheet.write_string if isinstance(value, str) else sheet.write)(line + 1, place, value)
+
+
+def _add_sheet(book: Any, title: str, columns: Types) -> Any:
+    """Add a sheet with the headings, and with the width and the decimals of each column."""
+    sheet = book.add_worksheet(title)
+    sheet.freeze_panes(1, 1)
+    bold = book.add_format({"bold": True})
+    decimals = {pattern: book.add_format({"num_format": pattern}) for pattern in ("0.0", "0.000")}
+    for place, name in enumerate(columns):
+        plain = columns[name] is not float or name == "pa_per_unit"
+        style = None if plain else decimals["0.0" if name.endswith("_db") else "0.000"]
+        sheet.set_column(place, place, 40 if name == "file" else max(10, len(name) + 2), style)
+        sheet.write_string(0, place, name, bold)
+    return sheet

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from earful.audio.formats import SUFFIXES
-from earful.jury.ratings import Scale, listed, name_key
+from earful.jury.ratings import Scale
 from earful.jury.tables.sheet import TIMESTAMPS, Sheet, ask_for, heading_key, is_blank, is_sound_file
 from earful.support.errors import FileError
 from earful.support.sheets import Line, plain_heading
+from earful.support.words import listed, name_key
 
 # A sound file's name within a question or within HTML.
 _SOUND_FILE = re.compile(rf"""[^\s"'<>=()\[\]]+(?:{"|".join(map(re.escape, SUFFIXES))})\b""", re.IGNORECASE)

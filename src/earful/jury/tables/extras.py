@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from earful.jury.ratings import Scale, name_key
+from earful.jury.ratings import Scale
 from earful.jury.tables.sheet import is_sound_file
 from earful.support.kernels import Array
+from earful.support.words import name_key
 
 INDEX, MEASUREMENT, SUMMARY, OTHER = "an index", "a measurement", "a summary", "no rating"
 

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from earful.jury.ratings import Answer, Scale, listed, name_key
+from earful.jury.ratings import Answer, Scale
 from earful.jury.tables import extras
 from earful.jury.tables.sheet import Sheet, ask_for, icben_word, is_blank, rating_in, rating_or_nan
 from earful.support.errors import FileError
 from earful.support.kernels import Array
 from earful.support.sheets import Line, plain_heading
+from earful.support.words import listed, name_key
 
 # Headings of a column that may tell a listener's answers for one sound apart without making them different things.
 _ORDER_WORDS = ("block", "session", "run", "trial", "order", "time", "date", "day", "rep")

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from earful.jury.export import study_ratings
-from earful.jury.ratings import Answer, Ratings, Scale, listed, name_key
+from earful.jury.ratings import Answer, Ratings, Scale
 from earful.jury.tables.exports import tidy_export
 from earful.jury.tables.layouts import Reading
 from earful.jury.tables.scale import direction_of, scale_of_answers, scale_of_means
 from earful.jury.tables.sheet import Sheet, is_sound_file, read_sheet
 from earful.support.errors import FileError, naming
+from earful.support.words import listed, name_key
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 _NO_RATINGS = (

@@ -10,9 +10,10 @@ from typing import Any
 
 from earful.audio.formats import SUFFIXES
 from earful.audio.scale import PathName
-from earful.jury.ratings import ICBEN, Scale, listed, name_key
+from earful.jury.ratings import ICBEN, Scale
 from earful.support.errors import FileError, naming
 from earful.support.sheets import Line, plain_heading, read_frame, read_table
+from earful.support.words import listed, name_key
 
 #: The usual headings of each role, the likeliest first.
 HEADINGS = {

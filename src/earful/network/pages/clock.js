@@ -3,14 +3,19 @@
 export const ZONE = document.body.dataset.zone || "UTC";
 
 const DAY_S = 86400;
+// A zone may be a fixed offset, such as UTC+05:30, which not every browser's Intl takes.
+const FIXED = /^UTC([+-]\d\d:\d\d)$/.exec(ZONE);
+const FIXED_S = FIXED ? -Date.parse(`1970-01-01T00:00:00${FIXED[1]}`) / 1000 : 0;
 const two = "2-digit";
 const wall = new Intl.DateTimeFormat("en", {
-  timeZone: ZONE, hourCycle: "h23", year: "numeric", month: two, day: two, hour: two, minute: two, second: two,
+  timeZone: FIXED ? "UTC" : ZONE,
+  hourCycle: "h23", year: "numeric", month: two, day: two, hour: two, minute: two, second: two,
 });
 
 /** The site's clock, as 2026-10-25T02:30:00. */
 export function local(time) {
-  const part = Object.fromEntries(wall.formatToParts(Math.floor(time) * 1000).map(({ type, value }) => [type, value]));
+  const parts = wall.formatToParts((Math.floor(time) + FIXED_S) * 1000);
+  const part = Object.fromEntries(parts.map(({ type, value }) => [type, value]));
   return `${part.year}-${part.month}-${part.day}T${part.hour}:${part.minute}:${part.second}`;
 }
 
