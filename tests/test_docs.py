@@ -1,7 +1,9 @@
 import ast
+import dataclasses
 import doctest
 import inspect
 import re
+import runpy
 from importlib import import_module
 from pathlib import Path
 
@@ -11,16 +13,15 @@ from sounds import random_sound
 
 import earful
 from earful.audio.signals import noise, tone
-from earful.metrics.catalog import flag_explanations
+from earful.metrics.catalog import METRICS, settings_for
 from earful.stream.rows import table_columns
-from earful.stream.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src/earful"
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_the_python_examples_run(wav, page, capsys):
     wav("cab.wav", np.column_stack([random_sound(seed, 3, 65) for seed in (0, 7)]))
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)), {})
@@ -34,13 +35,32 @@ def test_links_lead_to_files_and_headings():
             assert target.exists(), (page.name, file)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-                assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+                anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+                anchors += re.findall(r'<a id="(.*?)">', target.read_text("utf-8"))
+                assert anchor in anchors, (page.name, file, anchor)
 
 
-def test_every_flag_and_every_column_that_all_rows_have_is_documented():
-    text = "".join(page.read_text("utf-8") for page in PAGES)
-    columns = [column.name for column in table_columns(Settings(()))]
-    assert [name for name in [*flag_explanations(), *columns] if f"`{name}`" not in text] == []
+@pytest.fixture(scope="module")
+def write_docs():
+    return runpy.run_path(str(ROOT / "scripts/write_docs.py"))
+
+
+def test_the_pages_that_come_from_the_source_are_up_to_date(write_docs):
+    stale = [path.name for path, text in write_docs["pages"]().items() if path.read_text("utf-8") != text]
+    assert not stale, "Run: .venv/bin/python scripts/write_docs.py"
+
+
+def test_every_metric_and_every_column_has_a_description():
+    columns = table_columns(settings_for("all", every_rpm=100))
+    assert [each.name for each in [*METRICS, *columns] if not each.description] == []
+
+
+def test_every_attribute_in_the_reference_exists(write_docs):
+    for things in write_docs["public_names"]().values():
+        for kind in filter(dataclasses.is_dataclass, things.values()):
+            entries = write_docs["described"](write_docs["docstring"](kind), "attribute")
+            named = {name for entry in entries for name in entry.arg_name.split(", ")}
+            assert named <= {*dir(kind), *(field.name for field in dataclasses.fields(kind))}, kind
 
 
 def public_functions():

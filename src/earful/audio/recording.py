@@ -141,7 +141,27 @@ def contents(audio: AudioFile, selection: Selection, calibration: Calibration) -
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """`pressure` is in pascals: (samples,) for one channel, else (samples, channels). The tuples are per channel."""
+    """A calibrated recording, as `earful.read` gives it.
+
+    Attributes
+    ----------
+    pressure
+        The sound in pascals, of shape (samples,) for one channel and (samples, channels) for several.
+    sample_rate, duration_s
+        In hertz and in seconds.
+    channels, names
+        Each channel's number in the file, and its name.
+    pa_per_unit, calibration
+        Each channel's calibration, and where that came from.
+    flags
+        What is wrong with the recording, such as "clipping".
+    gaps
+        The ranges of samples that were not recorded. `pressure` is 0 there, and the metrics leave them out.
+    start_time
+        When the first sample was recorded, or None. It has a time zone only if the file or its name states one.
+    start_s
+        Where the first sample lies in the file.
+    """
 
     pressure: Array = field(repr=False)
     sample_rate: int
@@ -153,11 +173,8 @@ class Recording:
     #: The range of magnitudes at which the recorder clips, where the format tells.
     clipping_pa: list[tuple[float, float] | None] = field(repr=False)
 
-    #: The ranges of samples that were not recorded. `pressure` is 0 there, and the metrics leave them out.
     gaps: Gaps = field(default=(), repr=False)
-    #: When the first sample was recorded, if the file or its name tells. It has a zone only if they state one.
     start_time: datetime | None = None
-    #: Where in its file the first sample lies.
     start_s: float = field(default=0.0, repr=False)
 
     @property

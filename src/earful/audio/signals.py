@@ -53,7 +53,7 @@ def tone(
     Parameters
     ----------
     frequency_hz : float
-        That of the carrier.
+        The frequency of the sine.
     level_db : float
         The unweighted level, in dB re 20 µPa.
     duration_s : float

@@ -68,7 +68,7 @@ def analyze(
     every_rpm : float, optional
         Give a row for each bin of speed of this width, with each run up or down apart.
     statistic : {"percentile", "mean"}, optional
-        What annoyance is made of. By default the 5 % values of a whole recording, and the means of an interval.
+        Which values go into annoyance. By default the 5 % values of a whole recording, and the means of an interval.
     field : {"free", "diffuse"}
         The sound field in which the microphone stood.
     weighting : {"din", "aures", "bismarck"}
@@ -82,7 +82,7 @@ def analyze(
     engine : optional
         `earful.surrogate.engine()` estimates the rows of each second.
     **options
-        The calibration, as for `earful.read`. And what the files do not say of their time: `timezone`,
+        The calibration, as for `earful.read`. The start time, if the files lack it: `timezone`,
         `recorder_offset`, `start_time`, `time_format`, `stamps_mark_end` and `join`. With `every_rpm`, the speed, as
         for `earful.read_speed`.
 

@@ -53,7 +53,7 @@ COLUMNS = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Advice(Result):
-    """What each treatment would gain.
+    """The result of `advise`: how much each treatment would lower the annoyance.
 
     Attributes
     ----------
@@ -150,16 +150,17 @@ def advise(
     model : {"zwicker", "di", "more"} or RatingModel
         What the treatments are ranked by.
     target : float, optional
-        A value of that model. A small set of treatments is sought that reaches it, with bands up to 20 dB down.
+        The annoyance or rating to reach. A small set of treatments is sought for it, with bands up to 20 dB down.
     bands : {"octave", "third"}
+        Whether octaves or third octaves are tried.
     gain_db : float
         What each band is changed by. A tone is turned down until it is lost in the noise.
     field, weighting : str
         As for `earful.annoyance`.
     speed : Speed or float, optional
-        That of a shaft, as for `earful.orders`. Each of its strongest orders is then removed too.
+        The speed of a shaft, as for `earful.orders`. Removing each of its strongest orders is then tried too.
     progress : callable
-        Is told how many trials are done, and how many are known of.
+        Called with the number of trials done and the number planned so far.
 
     Returns
     -------

@@ -81,7 +81,13 @@ class Variant:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """Variants against a `reference`. `rows` is the table of `earful compare`."""
+    """The differences between a reference recording and its variants.
+
+    Attributes
+    ----------
+    rows
+        The table that `earful compare` writes, as a list of dicts.
+    """
 
     reference: Variant
     variants: list[Variant]
@@ -115,6 +121,7 @@ def compare(
     Parameters
     ----------
     reference : path
+        The recording that the others are compared with.
     variants : path or list of paths
         Recordings, or folders of them.
     metrics : str or list of str, optional

@@ -28,9 +28,10 @@ _USABLE_SHARE = 0.49  # Of the sample rate. Above it, an order is not in the sou
 
 @dataclass(frozen=True)
 class OrderGain(Treatment):
-    """Change the level of an order by `gain_db`, with about a tenth of an order to each side.
+    """A treatment that changes the level of an `order` by `gain_db`, in a band that follows the `speed`.
 
-    The times of `speed` count from the first sample of the sound. Where it is unknown, the sound stays as it is.
+    The band reaches about a tenth of an order to each side. The times of `speed` count from the first sample of the
+    sound. Where the speed is unknown, the sound stays as it is.
 
     Examples
     --------

@@ -103,7 +103,7 @@ class SpectralGain(Treatment):
 
 @dataclass(frozen=True)
 class BandGain(SpectralGain):
-    """Change the level from `low_hz` to `high_hz` by `gain_db`, which is negative to turn it down.
+    """A treatment that changes the level from `low_hz` to `high_hz` by `gain_db`. A negative gain turns it down.
 
     Examples
     --------
@@ -141,7 +141,9 @@ class BandGain(SpectralGain):
 
 @dataclass(frozen=True)
 class ToneGain(SpectralGain):
-    """Change the level of the tone at `frequency_hz` by `gain_db`, with a quarter of a critical band about it.
+    """A treatment that changes the level of the tone at `frequency_hz` by `gain_db`.
+
+    It acts on a quarter of a critical band around the tone.
 
     Examples
     --------
@@ -178,7 +180,7 @@ class ToneGain(SpectralGain):
 
 
 def treat(pressure: npt.ArrayLike, sample_rate: float, treatments: Iterable[Treatment]) -> Array:
-    """The sound as it would be after the treatments.
+    """Filter a sound, to hear or measure it as it would be after some treatments.
 
     Parameters
     ----------

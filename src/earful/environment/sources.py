@@ -169,7 +169,7 @@ def assess(
     data : paths, list of dict, or DataFrame
         Recordings or folders of them; tables that `earful analyze --every 1` wrote; or such rows in memory.
     indicator : {"lden", "ldn", "cnel"}
-        What the levels of the periods are combined to.
+        The indicator that combines the levels of day, evening and night.
     hours : list of float, optional
         When day, evening and night start. By default 7, 19 and 23 for Lden.
     threshold : float, optional
@@ -177,9 +177,9 @@ def assess(
     min_pause, min_duration : float
         Events less than `min_pause` seconds apart are one, and those shorter than `min_duration` are dropped.
     event_level : {"laeq", "las", "laf"}
-        In what events are sought: each second's LAeq, or its largest Slow or Fast level.
+        The level in which events are sought: each second's LAeq, or its largest Slow or Fast level.
     above : list of int
-        The levels of the numbers above, such as N65.
+        The levels in dB for the counts of events, such as 65 for N65.
     adjust, add_adjustments
         The adjustments of the rating level, such as "tones,impulses,source=5", and whether to add them, where
         otherwise the largest counts.

@@ -44,7 +44,23 @@ class Sound:
 
 @dataclass(frozen=True)
 class Panel:
-    """`kendall_w` is over the listeners kept. The ceiling is the best that any model can do against these means."""
+    """A listening test's result after the screening of its listeners.
+
+    Attributes
+    ----------
+    sounds
+        For each sound: its `file`, its `mean`, that mean's 95 % interval from `low` to `high`, `sd` and `category`.
+    listeners
+        For each `listener`: whether they were `kept`, and why not.
+    kendall_w
+        Kendall's coefficient of concordance among the listeners who were kept.
+    ceiling_rmse, ceiling_r
+        The noise ceiling: the best error and correlation that any model can reach against these means.
+    scale
+        The rating scale.
+    notes
+        What was assumed and what was left out, in sentences.
+    """
 
     scale: Scale
     simulated: bool

@@ -15,6 +15,8 @@ ICBEN = ("not at all", "slightly", "moderately", "very", "extremely")
 
 @dataclass(frozen=True)
 class Scale:
+    """A rating scale, with the ends `low` and `high`."""
+
     low: float
     high: float
 

@@ -19,7 +19,7 @@ _RETRY_S = 0.05
 
 
 class Analyzer:
-    """Analyses a stream of any length in bounded memory. The rows do not depend on how it is split into blocks.
+    """Analyse a stream block by block, in bounded memory. The rows do not depend on the size of the blocks.
 
     Parameters
     ----------

@@ -32,7 +32,20 @@ _STATISTIC = Column("annoyance_statistic", "statistic", kind=str, place=-1).desc
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Annoyance(Result):
-    """Annoyance, the statistics that went into it, and in `series` the metrics that those were taken from.
+    """Psychoacoustic annoyance, and the values from which it was computed.
+
+    Attributes
+    ----------
+    value
+        The annoyance.
+    loudness, sharpness, roughness, fluctuation_strength, tonality
+        The values that went into the formula. `tonality` is None for Zwicker's formula.
+    series
+        The `Series` of each of those metrics, by name.
+    model, statistic
+        The formula, and whether it took 5 % values ("percentile") or means.
+    flags
+        The reasons to doubt the result, such as "clipping".
 
     Examples
     --------

@@ -61,7 +61,19 @@ def level_cells(power_pa2: npt.ArrayLike) -> list[float | None]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Level(Curve):
-    """A time-weighted level every millisecond, and its statistics, in dB re 20 µPa. Silence is −inf.
+    """The time-weighted sound level every millisecond, in dB re 20 µPa. Silence is −inf.
+
+    Attributes
+    ----------
+    time, values
+        The times in seconds, and the level at each.
+    leq, exposure
+        The equivalent continuous level and the sound exposure level.
+    max, min
+        The highest and the lowest level. `min` and `exceeded` leave out the first five time constants, in which the
+        level is still rising.
+    weighting, time_weighting
+        The weightings that were used.
 
     Examples
     --------

@@ -149,7 +149,15 @@ NARROWBAND, SPECTROGRAM = NarrowbandMetric(), SpectrogramMetric()
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Narrowband(Result):
-    """Levels at `frequency_hz`. `values` has shape (lines,) or (lines, channels), and silence is −inf."""
+    """A narrow-band spectrum.
+
+    Attributes
+    ----------
+    frequency_hz, resolution_hz
+        The frequency of each line, and the spacing of the lines.
+    values
+        The levels in dB, of shape (lines,) or (lines, channels). Silence is −inf.
+    """
 
     frequency_hz: Array
     values: Array
@@ -176,7 +184,15 @@ class Narrowband(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Spectrogram(Result):
-    """Levels at `time` and `frequency_hz`. `values` has shape (time, lines) or (time, lines, channels)."""
+    """A narrow-band spectrum over time.
+
+    Attributes
+    ----------
+    time, frequency_hz
+        The middle of each segment in seconds, and the frequency of each line.
+    values
+        The levels in dB, of shape (time, lines) or (time, lines, channels).
+    """
 
     time: Array
     frequency_hz: Array
@@ -227,6 +243,7 @@ def narrowband(
     resolution_hz : float
         The spacing of the lines. A segment lasts its reciprocal; a shorter sound is one segment, with wider spacing.
     weighting : {"Z", "A", "C"}
+        The frequency weighting.
     scaling : {"power", "tone", "density"}
         With "power", the lines of any band sum to that band's level, and a sine's highest line is 1.8 to 3.2 dB below
         its level. With "tone", a sine that falls on a line has its own level there. "density" is in dB per hertz.

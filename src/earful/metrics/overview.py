@@ -42,17 +42,30 @@ _MAP_STEP_BARK = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Overview:
-    """The channels of one recording: their whole-file `rows`, and at most 480 means against `time`.
+    """A recording condensed to the curves, maps and events that the plots and the report draw.
 
-    `curves` holds (channels, time) arrays of "laeq", "annoyance" and each metric, and `maps` holds
-    (channels, time, bark) arrays, half a Bark apart. `quantities` describes both. They are NaN where
-    nothing was recorded.
-
-    `moments` are the five most annoying events, the worst first, each with its `onset_s` and `duration_s` and the
-    means of its worst second, which begins at `start_s`. A steady sound has none. `events` counts them all.
-
-    `spectra` holds levels in dB on a logarithmic axis: "narrowband", (channels, frequency) at "frequency_hz", and
-    "spectrogram", (channels, time, frequency) over the same range. `tones` are those of all channels.
+    Attributes
+    ----------
+    rows
+        Each channel's row for the whole recording, as from `earful.analyze`.
+    time
+        At most 480 points in time. Curves and maps are means around these points, and NaN where nothing was recorded.
+    curves
+        Arrays of shape (channels, time), under "laeq", "annoyance" and the name of each metric.
+    maps
+        Specific patterns of shape (channels, time, bark), in steps of half a Bark.
+    quantities
+        The label and the unit of each curve and map.
+    moments
+        The five most annoying events, the worst first. Each has its `onset_s` and `duration_s`, and the means of its
+        worst second, which begins at `start_s`. A steady sound has none.
+    events
+        Counts all the events.
+    spectra
+        Levels in dB on a logarithmic frequency axis: "narrowband", of shape (channels, frequency) at "frequency_hz",
+        and "spectrogram", of shape (channels, time, frequency) over the same range.
+    tones
+        The tones of all channels.
 
     Examples
     --------

@@ -27,6 +27,7 @@ class PeakFinder:
 
 @kernel
 def _largest_squares(magnitudes: Array, ends: Array) -> Array:
+    """Square the largest magnitude of each frame. `ends` are the indexes at which the frames end."""
     squares, start = np.empty(len(ends)), 0
     for frame in range(len(ends)):
         x, largest = magnitudes[start : ends[frame]], magnitudes[start]

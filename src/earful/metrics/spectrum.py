@@ -40,7 +40,14 @@ LOW_RATE = Flag("low_sample_rate", "The sample rate is too low for the articulat
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Spectrum(Measured):
-    """Unweighted equivalent levels: `values` of shape (bands,) or (bands, channels), at `frequency_hz`.
+    """A third-octave spectrum.
+
+    Attributes
+    ----------
+    frequency_hz
+        The nominal centre of each band.
+    values
+        The unweighted equivalent levels in dB, of shape (bands,) or (bands, channels).
 
     Examples
     --------

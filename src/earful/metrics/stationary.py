@@ -36,7 +36,12 @@ _COLUMNS = [
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StationaryLoudness(Single):
-    """The loudness of a steady sound in sone, which also gives its level in `phon` and its `sharpness`.
+    """The Zwicker loudness of a steady sound.
+
+    Attributes
+    ----------
+    value, phon
+        The loudness in sone, and the loudness level.
 
     Examples
     --------

@@ -64,7 +64,7 @@ class Orders(Result):
     Attributes
     ----------
     orders
-        Those that were followed.
+        The orders that were tracked.
     time, rpm
         At the middle of each frame.
     levels_db
@@ -73,7 +73,7 @@ class Orders(Result):
     spectrum_orders, spectrum_db
         The mean order spectrum, in which each revolution counts alike. Its lines add up to the level.
     peaks
-        All orders that stand out of that in any channel, the strongest first.
+        All orders that stand out of that spectrum in any channel, the strongest first.
     maps
         If asked for, the order map and the frequency map of each direction.
 
@@ -311,7 +311,7 @@ def orders(
     highest_order : float, optional
         Where the order spectrum ends: at 32, or above the highest of `orders`.
     revolutions : float
-        The length of a frame. More separate closer orders, and blur the course along the speed.
+        The length of a frame in revolutions. Longer frames separate closer orders, and blur the speed axis.
     width : float, optional
         The width in orders over which a level is summed: by default 4 / `revolutions`. Widen it for an inexact speed.
     weighting : {"Z", "A", "C"}

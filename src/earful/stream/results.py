@@ -119,11 +119,26 @@ class Curve(Measured):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Series(Curve):
-    """A metric against time.
+    """A metric's values over time, with their statistics.
 
-    `time` is in seconds. `values` has shape (time,) and `specific`, in `unit` per Bark, (time, bark).
-    A signal of shape (samples, channels) adds a last axis to both, and to each statistic. Where a steady sound
-    was cut, the first values hold the click of the cut and the model's rise, which make no extreme or percentile.
+    A signal of shape (samples, channels) adds a last axis to each array and each statistic. A recording that was cut
+    out of a steady sound starts with a click. `values` and `mean` include that click, and `min`, `max` and `exceeded`
+    leave it out.
+
+    Attributes
+    ----------
+    time
+        The time of each frame, in seconds.
+    values
+        The value of each frame, in `unit`.
+    specific, bark
+        The specific pattern, of shape (time, bark) and in `unit` per Bark, and its critical-band rates.
+    mean, min, max, std
+        The statistics of `values`.
+    unit, model
+        The unit, and the standard or paper that the metric follows.
+    flags
+        The reasons to doubt the result, such as "clipping".
 
     Examples
     --------
@@ -165,7 +180,18 @@ class Series(Curve):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Single(Measured):
-    """One `value` for the whole signal and, where the model has one, its `specific` pattern in `unit` per Bark.
+    """One value of a metric for the whole signal.
+
+    Attributes
+    ----------
+    value
+        The value, in `unit`.
+    specific, bark
+        The specific pattern in `unit` per Bark, and its critical-band rates. Both are None if the model has none.
+    unit, model
+        The unit, and the standard or paper that the metric follows.
+    flags
+        The reasons to doubt the result, such as "clipping".
 
     Examples
     --------

@@ -29,7 +29,19 @@ class _Result(Series):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Loudness(_Result):
-    """`value` is a power mean over time. `binaural` is that of both ears, if the signal has two channels."""
+    """Loudness by ECMA-418-2, in sone_HMS.
+
+    Attributes
+    ----------
+    value
+        The standard's single value, which is a power mean over time.
+    binaural
+        The same kind of result for both ears together, if the signal has two channels.
+    audible
+        Whether the standard calls the sound audible.
+    mean_specific, centre_hz
+        The average of each of the 53 bands over time, and the bands' centres.
+    """
 
     audible: PerChannel
     binaural: "Loudness | None" = None
@@ -37,9 +49,20 @@ class Loudness(_Result):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Tonality(_Result):
-    """`value` is the mean over the frames that are tonal. Patterns are in tu_HMS, and are never summed.
+    """Tonality by ECMA-418-2, in tu_HMS.
 
-    Frequencies are 0 where there is no tone. The standard has no binaural tonality.
+    The specific pattern is in tu_HMS too, so its bands are not to be summed. The standard has no binaural tonality.
+
+    Attributes
+    ----------
+    value
+        The standard's single value, which is the mean over the frames that are tonal.
+    prominent
+        Whether the standard calls the tonality prominent.
+    frequency_hz, frequencies_hz, specific_frequency_hz
+        The tone's frequency in the whole sound, in each frame and in each band. It is 0 where there is no tone.
+    mean_specific, centre_hz
+        The average of each of the 53 bands over time, and the bands' centres.
     """
 
     #: That of the band with the most tonality over time.
@@ -56,7 +79,19 @@ class Tonality(_Result):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Roughness(_Result):
-    """`value` is the 90th percentile. `binaural` is that of both ears, if the signal has two channels."""
+    """Roughness by ECMA-418-2, in asper_HMS.
+
+    Attributes
+    ----------
+    value
+        The standard's single value, which is the 90th percentile.
+    binaural
+        The same kind of result for both ears together, if the signal has two channels.
+    prominent
+        Whether the standard calls the roughness prominent.
+    mean_specific, centre_hz
+        The average of each of the 53 bands over time, and the bands' centres.
+    """
 
     binaural: "Roughness | None" = None
 
@@ -67,7 +102,13 @@ class Roughness(_Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Hearing(Result):
-    """The results of `hear`. Its table has their single values, and its plot their curves."""
+    """The three metrics of ECMA-418-2. `to_frame` gives their single values, and `plot` draws their curves.
+
+    Attributes
+    ----------
+    loudness, tonality, roughness
+        The results. `roughness` is None if it was not asked for.
+    """
 
     loudness: Loudness
     tonality: Tonality

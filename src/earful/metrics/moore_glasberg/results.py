@@ -27,7 +27,16 @@ _MOST_COMPONENTS = 50_000  # Each is weighed against every other.
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class StationaryLoudness(Single):
-    """The loudness of both ears together: its `value` in sone, its level in `phon`, and `specific` at each `cam`.
+    """The loudness of a steady sound at both ears together, by ISO 532-2.
+
+    Attributes
+    ----------
+    value, phon
+        The loudness in sone, and the loudness level.
+    specific, cam
+        The specific loudness, and its positions on the Cam scale.
+    field
+        The sound field that was assumed.
 
     Examples
     --------
@@ -51,9 +60,18 @@ class StationaryLoudness(Single):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Loudness(Series):
-    """The long-term loudness of both ears together, every millisecond, and the series `short_term`.
+    """The long-term loudness of both ears together, every millisecond, by ISO 532-3.
 
-    The standard's single `value` is the highest long-term loudness. `specific` is the short-term pattern at each `cam`.
+    Attributes
+    ----------
+    value, phon
+        The standard's single value, which is the highest long-term loudness, in sone and as a loudness level.
+    short_term
+        The `Series` of short-term loudness.
+    specific, cam
+        The short-term specific loudness, and its positions on the Cam scale.
+    field
+        The sound field that was assumed.
 
     Examples
     --------

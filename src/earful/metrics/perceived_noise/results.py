@@ -34,6 +34,8 @@ class Flyover(Curve):
         Each record's perceived noise level in PNdB, what its strongest tone adds, and the band of that tone or 0.
     pnltm, bandsharing
         The highest PNLT with the adjustment for a tone between two bands, and that adjustment.
+    duration_correction
+        What the length of the event adds to `pnltm` to give `value`.
     start_s, end_s
         The times of the first and the last record that count.
 

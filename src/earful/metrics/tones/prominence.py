@@ -141,13 +141,13 @@ class Tones(Result):
     Attributes
     ----------
     tones : list of Tone
-        Those that are audible, by channel and then by rising frequency.
+        The audible tones, by channel and then by rising frequency.
     most_prominent : Tone or None
         The tone that lies furthest above its criterion, in any channel that is long and steady enough to be rated.
     prominent : bool or None
         Whether any channel has a prominent tone. It is None if there is none, but a channel could not be rated.
     remarks : tuple of str
-        Why not: "too short", "too unsteady" or "outside the rated range".
+        Why a channel could not be rated: "too short", "too unsteady" or "outside the rated range".
     spectrum : Narrowband
         The spectrum in which the tones were found.
     """
