@@ -212,3 +212,20 @@ def test_a_report_is_written_although_the_reader_of_the_text_has_left(tmp_path):
     os.close(writing)
     assert done.returncode == 0
     assert "drill" in (tmp_path / "panel.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("longitude", ["nan", "inf", 181])
+def test_a_position_off_the_globe_is_refused(wav, call, longitude):
+    arguments = "--file", wav("a.wav", STEREO), "--pa-per-unit", 1, "--position", 48, longitude
+    assert "in degrees" in call("monitor", *arguments, status=2).stderr
+
+
+@pytest.mark.parametrize("clips", [".", "card", "card/later", "card/later/../later"])
+def test_recordings_count_although_they_lie_in_the_folder_for_the_events(wav, call, clips):
+    street = np.concatenate([noise(level_db, 2, 8000) for level_db in (50, 75, 50)])
+    wav("card/20260501_120000.wav", street, 8000)
+    wav("card/later/20260501_130000.wav", street, 8000)
+    arguments = "--pa-per-unit", 1, "--timezone", "UTC", "--metrics", "levels", "--events", "events.csv"
+    for _ in range(2):
+        call("environment", "card", *arguments, "--event-audio", clips)
+        assert len(keys.rows(Path("events.csv"))) == 2

@@ -245,6 +245,7 @@ def test_learn_and_rate_replace_only_their_own_earlier_outputs(study, tmp_path):
     for arguments, cause in [
         ([*study, "-o", "stored/study-1.answers.sqlite"], "is not a rating model"),
         ([*study, "-o", "stored/sound-1.wav"], "is not a rating model"),
+        ([*study, "-o", "."], "it is a folder"),
         ([*study, "-o", "r.csv", "--overwrite"], "also an input"),
         ([*study, "-o", "sounds/s3.wav", "--overwrite"], "also an input"),
         ([*rate, "-o", "r.csv"], "is not a table of predicted ratings"),

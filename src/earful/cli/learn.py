@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from earful.cli import options
 from earful.cli.groups import with_groups
+from earful.support.atomic import check_writable
 from earful.support.errors import EarfulError
 
 _MODELS = (
@@ -64,6 +65,7 @@ def learn(
     from earful.report.learning import learning_document
     from earful.support import outputs
 
+    check_writable(output)
     report = report or output.with_name(f"{output.stem}.report.html")
     options.check_report(report)
     by_segment = options.by_segment(split)

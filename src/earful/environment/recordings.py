@@ -134,17 +134,25 @@ class Recordings:
         return [f"{first_of(files)}: {text}" for text, files in self.said.get(column, {}).items()]
 
 
+def _is_clip(path: Path, clip_folder: Path) -> bool:
+    """Tell whether an earlier run wrote this file as the sound of an event. Recordings may lie beside it."""
+    return path.match("event_*_ch*.wav") and path.parent.resolve() == clip_folder.resolve()
+
+
 def plan(
     paths: Sequence[Path],
     calibration: CalibrationOptions,
     selection: Selection,
     settings: Settings,
     site: Site,
-    left_out: Path | None = None,
+    clip_folder: Path | None = None,
 ) -> Recordings:
     """Find the files and put them in order. Whatever is wrong with their times is raised here, before the work."""
     jobs = runs.plan(paths, calibration, selection, settings, clock=site.clock)
-    jobs = [job for job in jobs if not left_out or left_out.absolute() not in job.path.parents]
+    if clip_folder:
+        jobs = [job for job in jobs if not _is_clip(job.path, clip_folder)]
+        if not jobs:
+            raise FileError(f"{clip_folder} holds only the sounds of events. Name the recordings that they came from.")
     members = survey(jobs)
     recordings = list(chains(members))
     placed = [member for chain in recordings for member in chain]

@@ -38,7 +38,8 @@ def valid_name(name: str) -> str:
 
 
 def valid_position(latitude: Any, longitude: Any) -> tuple[float, float]:
-    if not (abs(number(latitude)) <= 90 and abs(number(longitude)) <= 180):
+    are_numbers = type(latitude) in (int, float) and type(longitude) in (int, float)
+    if not (are_numbers and abs(latitude) <= 90 and abs(longitude) <= 180):
         raise EarfulError("A position is a latitude and a longitude in degrees.")
     return float(latitude), float(longitude)
 
