@@ -18,7 +18,7 @@ from earful.stream.rows import table_columns
 
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src/earful"
-PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")]
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
