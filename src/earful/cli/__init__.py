@@ -15,6 +15,7 @@ from earful.cli.collect import collect
 from earful.cli.demo import demo
 from earful.cli.diagnose import FilterCommand, advise, compare, filter_
 from earful.cli.environment import environment
+from earful.cli.help import CommandWithHeadings, GroupByJob
 from earful.cli.learn import learn, rate
 from earful.cli.metrics import metrics
 from earful.cli.monitor import monitor
@@ -23,27 +24,17 @@ from earful.support.errors import EarfulError
 from earful.version import __version__
 
 app = typer.Typer(
+    cls=GroupByJob,
+    epilog="For a command's options, run: earful COMMAND --help",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.command()(demo)
-# Recordings, their causes and their cures.
-app.command()(analyze)
-app.command()(metrics)
-app.command()(advise)
+for command in (demo, analyze, metrics, advise, compare, orders, environment, monitor, collect, learn, rate):
+    app.command(cls=CommandWithHeadings)(command)
 app.command("filter", cls=FilterCommand)(filter_)
-app.command()(compare)
-app.command()(orders)
-# Noise over days and places.
-app.command()(environment)
-app.command()(monitor)
-app.command()(collect)
-# A panel's ratings. Help lists the groups of commands last.
-app.command()(learn)
-app.command()(rate)
 app.add_typer(jury.app, name="jury")
 app.add_typer(surrogate.app, name="surrogate")
 
@@ -60,7 +51,7 @@ def earful(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Earful tells how annoying a sound is."""
+    """Earful tells how annoying a sound is, why, and what would help."""
 
 
 class _ToTerminal(logging.Handler):

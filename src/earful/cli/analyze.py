@@ -9,7 +9,7 @@ from typer import Option
 from earful.cli import clock_options, options, speed_options
 from earful.cli.groups import with_groups
 
-_METRICS = "Their names with commas between, or all. 'earful metrics' lists them. By default levels,annoyance,tones."
+_METRICS = "Names from 'earful metrics' with commas between, or all. The default is levels,annoyance,tones."
 
 
 @with_groups
@@ -21,21 +21,22 @@ def analyze(
     report: options.Report = None,
     report_audio: options.ReportAudio = False,
     limits: Annotated[
-        Path | None, Option(metavar="FILE", help="Give verdicts by this table of limits. A failure exits with 3.")
+        Path | None,
+        Option(metavar="FILE", help="Pass or fail each row by this table of limits. A failure exits with 3."),
     ] = None,
     every: Annotated[
         str | None,
-        Option(metavar="S", help="Give a row for each interval of this many seconds, or on the clock: 15min, 1h."),
+        Option(metavar="S", help="Give a row for every S seconds. With a unit (15min, 1h), rows follow the clock."),
     ] = None,
     every_rpm: Annotated[
-        float | None, Option(metavar="RPM", help="Give a row for each bin of speed of this width, in each run.")
+        float | None, Option(metavar="RPM", help="Give a row for each step of this many rpm. This needs a speed.")
     ] = None,
     metrics: Annotated[list[str] | None, Option(metavar="LIST", help=_METRICS)] = None,
     statistic: Annotated[
         str | None,
         Option(
             metavar="NAME",
-            help="Annoyance from percentile (5 % values; the default) or mean (the default with --every).",
+            help="What goes into annoyance: percentile (the 5 % values) or mean (the default with --every).",
         ),
     ] = None,
     field: options.Field = "free",
@@ -43,22 +44,27 @@ def analyze(
     part: options.Part,
     skip: Annotated[
         float,
-        Option(
-            metavar="S", help="Let the models settle for this many seconds before anything counts.", show_default=False
-        ),
+        Option(metavar="S", help="Leave out the first S seconds, in which the models settle.", show_default=False),
     ] = 0.0,
     series: Annotated[
         Path | None, Option(metavar="DIR", help="Write each metric's time series into this folder.")
     ] = None,
-    series_format: Annotated[str, Option(metavar="NAME", help="csv or parquet.")] = "csv",
-    specific: Annotated[bool, Option("--specific", help="Add the specific patterns to the time series.")] = False,
+    series_format: Annotated[str, Option(metavar="NAME", help="The format of the series: csv or parquet.")] = "csv",
+    specific: Annotated[bool, Option("--specific", help="Add the patterns over the Bark scale to the series.")] = False,
     times: clock_options.Times,
     speed: speed_options.Speed,
     engine: options.Engine = "exact",
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Loudness, sharpness, roughness, fluctuation strength and annoyance of recordings, for each channel."""
+    """Compute annoyance, loudness and other metrics of recordings.
+
+    The table has a row for each file and channel, or with --every for each interval.
+
+    \b
+    Example:
+      earful analyze drive/ --calibrator drive/cal.wav -o results.xlsx --report report.html
+    """
     from earful.audio.clock import clock, interval
     from earful.batch import runs
     from earful.batch.against_speed import speed_jobs

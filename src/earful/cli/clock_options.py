@@ -29,13 +29,13 @@ class Times:
         Option("--time-format", metavar="PATTERN", help="How the files' names state their start, such as %y%m%d_%H%M."),
     ] = None
     stamps_mark_end: Annotated[
-        bool, Option("--stamps-mark-end", help="The times in the files or their names are those of their ends.")
+        bool, Option("--stamps-mark-end", help="The time stamps mark the ends of the files.")
     ] = False
     join: Annotated[
         bool | None,
         Option(
             "--join/--no-join",
-            help="No sample was lost between consecutive files; or treat each alone. By default their stamps tell.",
+            help="Join consecutive files seamlessly, or treat each alone. By default their stamps decide.",
             show_default=False,
         ),
     ] = None

@@ -24,12 +24,12 @@ def collect(
         str, Option(metavar="URL", envvar="EARFUL_DB", help="A SQLite file, or postgresql://USER@HOST/NAME.")
     ] = "earful.sqlite",
     keep: Annotated[
-        str | None, Option(metavar="AGE", help="Thin older seconds to minutes, such as 30d. By default none are.")
+        str | None, Option(metavar="AGE", help="Keep only minutes of readings that are older than this, such as 30d.")
     ] = None,
     timezone: Annotated[
-        str | None, Option(metavar="ZONE", help="The site's, such as Europe/Berlin. Lden needs it.")
+        str | None, Option(metavar="ZONE", help="The site's time zone, such as Europe/Berlin. Lden needs it.")
     ] = None,
-    hours: Annotated[str, Option(metavar="LIST", help="At which day, evening and night start.")] = "7,19,23",
+    hours: Annotated[str, Option(metavar="LIST", help="The hours at which day, evening and night start.")] = "7,19,23",
     tiles: Annotated[
         str | None, Option(metavar="URL", help="The map's tiles, as https://HOST/{z}/{x}/{y}.png. By default none.")
     ] = None,
@@ -39,7 +39,12 @@ def collect(
     mqtt_ca: options.MqttCa = None,
     mqtt_credentials: options.MqttCredentials = None,
 ) -> None:
-    """Store every node's readings, each once, and show them on a dashboard."""
+    """Store the readings of many monitors, and serve a dashboard.
+
+    \b
+    Example:
+      earful collect --mqtt mqtt://broker:1883 --timezone Europe/Berlin
+    """
     for module in ("fastapi", "uvicorn", "sqlalchemy", "psycopg", "msgspec", "prometheus_client"):
         need(module, "The collector", "collector")
     from earful.audio.clock import zone_named

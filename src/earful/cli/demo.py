@@ -19,11 +19,14 @@ _FOLDER = Path("earful-demo")
 def demo(
     folder: Annotated[Path, Argument(help="Where the sounds, the table and the report go.")] = _FOLDER,
     card: Annotated[
-        bool, Option("--card", help="Make only the memory card of a recorder in a street, for earful environment.")
+        bool, Option("--card", help="Instead make the memory card of a street recorder, for earful environment.")
     ] = False,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Make three synthetic binaural scenes and a calibrator tone, analyse them, and write a table and a report."""
+    """Make example recordings, analyse them, and write a report.
+
+    The recordings are three synthetic binaural scenes and a calibrator tone.
+    """
     from earful.audio.conditioning import MODEL_RATE_HZ
     from earful.audio.scale import CALIBRATOR_DB
     from earful.audio.scenes import demo_scenes

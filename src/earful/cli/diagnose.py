@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
-from typer.core import TyperCommand
 
 from earful.cli import options, speed_options
 from earful.cli.groups import with_groups
+from earful.cli.help import CommandWithHeadings
 from earful.support.errors import EarfulError, FileError
 
 if TYPE_CHECKING:
@@ -38,20 +38,29 @@ def advise(
     report: options.Report = None,
     report_audio: options.ReportAudio = False,
     model: Annotated[
-        str, Option(metavar="NAME", help="Rank by zwicker, di or more, or by a file that earful learn wrote.")
+        str, Option(metavar="NAME", help="Rank by this formula (zwicker, di or more), or by a model from earful learn.")
     ] = "zwicker",
     target: Annotated[
-        float | None, Option(metavar="VALUE", help="Find a small set of treatments that reaches this value.")
+        float | None,
+        Option(metavar="VALUE", help="Find a small set of treatments that reaches this annoyance or rating."),
     ] = None,
     bands: Annotated[str, Option(metavar="NAME", help="The width of the bands: octave or third.")] = "octave",
-    gain: Annotated[float, Option(metavar="DB", help="What each band is changed by.")] = -6.0,
+    gain: Annotated[float, Option(metavar="DB", help="The gain that is tried on each band.")] = -6.0,
     field: options.Field = "free",
     weighting: options.Weighting = "din",
     part: options.Part,
     speed: speed_options.Speed,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Rank treatments by what they gain: each band turned down, each tone removed and, with a speed, each order."""
+    """Find which band, tone or order is most worth turning down.
+
+    Each treatment is tried on the recording, and they are ranked by how much they lower the annoyance. Orders are tried
+    only if the speed is known.
+
+    \b
+    Example:
+      earful advise fan.wav --pa-per-unit 1 --report advice.html
+    """
     from earful.audio.recording import load
     from earful.batch.outputs import files_read
     from earful.cli import terminal
@@ -106,14 +115,15 @@ def advise(
         terminal.say(f"Wrote {', '.join(map(str, output))}.")
 
 
-class FilterCommand(TyperCommand):
+class FilterCommand(CommandWithHeadings):
     """Typer has no option that takes several numbers and may be repeated. So each option's numbers become one word."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         words: list[str] = []
         wanted = 0
         for word in args:
-            if wanted and re.fullmatch(r"[-+−]?[\d.,]+(e[-+]?\d+)?", word):
+            # A number with a unit is taken too, so that the error can say what is wrong with it.
+            if wanted and re.fullmatch(r"[-+−]?[\d.,]+(e[-+]?\d+)?(db|k?hz)?", word, re.IGNORECASE):
                 words[-1], wanted = f"{words[-1]} {word}", wanted - 1
             else:
                 wanted = len(_TREATMENT_OPTIONS.get(word, "").split())
@@ -126,17 +136,26 @@ def filter_(
     *,
     file: Recording,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The WAV file to write.")],
-    band: Annotated[list[str] | None, Option(metavar="LOW HIGH DB", help="Change a band, as in 700 1400 -6.")] = None,
-    tone: Annotated[list[str] | None, Option(metavar="HZ DB", help="Change a tone, as in 1250 -20.")] = None,
+    band: Annotated[
+        list[str] | None, Option(metavar="LOW HIGH DB", help="Change a band, as in --band 700 1400 -6.")
+    ] = None,
+    tone: Annotated[list[str] | None, Option(metavar="HZ DB", help="Change a tone, as in --tone 1250 -20.")] = None,
     order: Annotated[
-        list[str] | None, Option(metavar="ORDER DB", help="Change an order, as in 2 -20. It needs a speed.")
+        list[str] | None, Option(metavar="ORDER DB", help="Change an order, as in --order 2 -20. This needs a speed.")
     ] = None,
     calibration: options.Calibration,
     part: options.Part,
     speed: speed_options.Speed,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Apply treatments, and write a WAV that carries its calibration. Each treatment may be repeated."""
+    """Apply treatments to a recording, to hear the result.
+
+    The output is a WAV file that carries its calibration. A negative gain turns the sound down.
+
+    \b
+    Example:
+      earful filter fan.wav --pa-per-unit 1 --tone 1250 -20 -o quieter.wav
+    """
     from earful.audio.calibrated_wav import is_calibrated_wav
     from earful.batch.outputs import files_read
     from earful.cli import terminal
@@ -184,20 +203,29 @@ def filter_(
 def compare(
     *,
     before: Annotated[Path, Argument(metavar="BEFORE", help="The reference recording.")],
-    after: Annotated[list[Path], Argument(metavar="AFTER...", help="Its variants, or folders of them.")],
+    after: Annotated[
+        list[Path], Argument(metavar="AFTER...", help="The recordings to compare with it, or folders of them.")
+    ],
     calibration: options.SetCalibration,
     output: options.Tables = None,
     report: options.Report = None,
     report_audio: options.ReportAudio = False,
     metrics: Annotated[
-        list[str] | None, Option(metavar="LIST", help="Metrics besides levels, annoyance, third octaves and tones.")
+        list[str] | None, Option(metavar="LIST", help="Metrics to add to levels, annoyance, third octaves and tones.")
     ] = None,
     field: options.Field = "free",
     weighting: options.Weighting = "din",
     part: options.Part,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Compare variants with a reference: each metric, the spectrum, and the tones that came and went."""
+    """Compare recordings with a reference.
+
+    It gives the change of each metric and of the spectrum, and names the tones that came and went.
+
+    \b
+    Example:
+      earful compare before.wav after.wav --pa-per-unit 1 --report changes.html
+    """
     from earful.batch.outputs import files_read
     from earful.cli import terminal
     from earful.diagnosis import comparison

@@ -35,37 +35,37 @@ def environment(
     times: clock_options.Times,
     output: options.Tables = None,
     events: Annotated[Path | None, _option("FILE", "Write a table of the events.")] = None,
-    summary: Annotated[Path | None, _option("FILE", "Write a table with a row for the whole time.")] = None,
+    summary: Annotated[Path | None, _option("FILE", "Write a table of the whole measurement.")] = None,
     half_hours: Annotated[Path | None, _option("FILE", "Write a table of half hours, with their adjustments.")] = None,
     event_audio: Annotated[Path | None, _option("DIR", "Write the sound of each event into this folder.")] = None,
     report: options.Report = None,
     as_json: options.Json = False,
-    indicator: Annotated[str, Option(metavar="NAME", help="lden, ldn or cnel.")] = "lden",
-    hours: Annotated[str | None, _option("LIST", "When day, evening and night start. For Lden 7,19,23.")] = None,
-    threshold: Annotated[float | None, _option("DB", "Events lie above this. By default LAeq + 3 dB.")] = None,
-    min_pause: Annotated[float, _option("S", "Events less far apart than this are one.")] = 0.0,
-    min_duration: Annotated[float, _option("S", "Events shorter than this are dropped.")] = 0.0,
-    event_level: Annotated[str, Option(metavar="NAME", help="Seek events in each second's laeq, las or laf.")] = "laeq",
+    indicator: Annotated[str, Option(metavar="NAME", help="The indicator: lden, ldn or cnel.")] = "lden",
+    hours: Annotated[str | None, _option("LIST", "The hours at which the periods start: 7,19,23 for Lden.")] = None,
+    threshold: Annotated[float | None, _option("DB", "The level that events exceed. By default LAeq + 3 dB.")] = None,
+    min_pause: Annotated[float, _option("S", "Join events that are less than S seconds apart.")] = 0.0,
+    min_duration: Annotated[float, _option("S", "Drop events that are shorter than S seconds.")] = 0.0,
+    event_level: Annotated[str, Option(metavar="NAME", help="The level to use for events: laeq, las or laf.")] = "laeq",
     above: Annotated[str, Option(metavar="LIST", help="Count the events that reach these levels.")] = "65,70",
     adjust: Annotated[
-        list[str] | None, _option("LIST", "Give a rating level with these, such as tones,impulses,source=5.")
+        list[str] | None, _option("LIST", "Apply these adjustments, such as tones,impulses,source=5.")
     ] = None,
     add_adjustments: Annotated[
-        bool, Option("--add-adjustments", help="Add the adjustments, where otherwise the largest counts.")
+        bool, Option("--add-adjustments", help="Add the adjustments together. Otherwise the largest counts.")
     ] = False,
-    source: Annotated[str | None, _option("NAME", "road, rail or air: give the share highly annoyed.")] = None,
-    curve: Annotated[str, Option(metavar="NAME", help="The curves of that share: who or miedema.")] = "who",
+    source: Annotated[str | None, _option("NAME", "The source of the noise: road, rail or air.")] = None,
+    curve: Annotated[str, Option(metavar="NAME", help="The exposure-response curves: who or miedema.")] = "who",
     community_tolerance: Annotated[
-        float | None, _option("DB", "Give that share by ISO 1996-1, from this tolerance level.")
+        float | None, _option("DB", "Use ISO 1996-1 with this community tolerance level.")
     ] = None,
-    exclude: Annotated[Path | None, _option("FILE", "A table of times to leave out, with start and end.")] = None,
+    exclude: Annotated[Path | None, _option("FILE", "Leave out the times in this table of start and end.")] = None,
     exclude_flags: Annotated[list[str] | None, _option("LIST", "Leave out the seconds with these flags.")] = None,
     since: Annotated[str | None, _option("TIME", "Assess from this date or time on.")] = None,
-    until: Annotated[str | None, _option("TIME", "Assess up to this date or time, without it.")] = None,
+    until: Annotated[str | None, _option("TIME", "Assess up to this date or time, exclusive.")] = None,
     db: Annotated[str | None, _option("URL", "A collector's database: a file, or postgresql://USER@HOST/NAME.")] = None,
-    node: Annotated[str | None, _option("NAME", "Whose readings to take, if the collector has several.")] = None,
+    node: Annotated[str | None, _option("NAME", "The node to assess, if the collector has several.")] = None,
     metrics: Annotated[
-        list[str] | None, _option("LIST", "Some of levels,annoyance,impulses,audibility. By default all four.")
+        list[str] | None, _option("LIST", "Compute only some of levels,annoyance,impulses,audibility.")
     ] = None,
     field: Annotated[str, Option(metavar="NAME", help="The sound field: free or diffuse.")] = "free",
     channels: options.Channels = None,
@@ -74,7 +74,14 @@ def environment(
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Levels of day, evening and night, events and annoyance, by the clock at the site."""
+    """Compute Lden, noise events and annoyance for one site.
+
+    Recordings need a calibration and a start time, which Earful reads from the files or their names.
+
+    \b
+    Example:
+      earful environment card/ --calibrator cal.wav --timezone Europe/Berlin --report site.html
+    """
     from earful.audio.calibration import Calibrations
     from earful.audio.clock import clock
     from earful.batch import runs

@@ -9,13 +9,14 @@ from typer import Argument, Option
 
 from earful.cli import options
 from earful.cli.groups import with_groups
+from earful.cli.help import CommandWithHeadings
 from earful.cli.jury_check import check
 from earful.support.atomic import check_writable, make_folder, replacing
 from earful.support.errors import EarfulError, FileError
 from earful.support.extras import need
 
 app = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="Set up and run a listening test, and check its ratings."
+    no_args_is_help=True, rich_markup_mode=None, help="Set up a listening test, run it, and check its ratings."
 )
 
 StudyFile = Annotated[Path, Argument(metavar="STUDY", help="A file that earful jury new wrote.")]
@@ -26,7 +27,7 @@ _SCALES = (
 )
 
 
-@app.command()
+@app.command(cls=CommandWithHeadings)
 @with_groups
 def new(
     *,
@@ -37,27 +38,37 @@ def new(
     calibration: options.SetCalibration,
     method: Annotated[
         str | None,
-        Option(metavar="NAME", help="icben (five words; the default), 1-5, 1-7, 0-10, slider (0 to 100) or paired."),
+        Option(
+            metavar="NAME", help="The scale: icben (five words; default), 1-5, 1-7, 0-10, slider (0 to 100) or paired."
+        ),
     ] = None,
     scales: Annotated[list[str] | None, Option(metavar="LIST", help=_SCALES)] = None,
-    language: Annotated[str, Option(metavar="CODE", help="Of the listener's texts: en, de, fr, es or zh.")] = "en",
+    language: Annotated[str, Option(metavar="CODE", help="The listeners' language: en, de, fr, es or zh.")] = "en",
     clip: Annotated[float, Option(metavar="S", help="The length of each excerpt.")] = 5.0,
     repeats: Annotated[
-        int | None, Option(min=1, max=20, metavar="N", help="Passes; by default 3, and 1 with pairs or --scales.")
+        int | None,
+        Option(min=1, max=20, metavar="N", help="Passes through the sounds: 3, or 1 with pairs or --scales."),
     ] = None,
     equal_loudness: Annotated[
         str | None, Option(metavar="SONE", help="Play every sound at this N5, or with 'median' at their median N5.")
     ] = None,
     headphone_filter: Annotated[
-        Path | None, Option(metavar="FILE", help="An equalisation to apply: an impulse response or a table of gains.")
+        Path | None, Option(metavar="FILE", help="A correction to apply: an impulse response or a table of gains.")
     ] = None,
     headphone_response: Annotated[
-        Path | None, Option(metavar="FILE", help="The headphones' measured response, in either form, to be inverted.")
+        Path | None, Option(metavar="FILE", help="The headphones' measured response, which is to be corrected.")
     ] = None,
     channels: options.Channels = None,
     start: options.Start = 0.0,
 ) -> None:
-    """Write a study file for a folder of recordings."""
+    """Write a study file for a folder of recordings.
+
+    The study file says which sounds are played, and what listeners are asked.
+
+    \b
+    Example:
+      earful jury new sounds/ --pa-per-unit 1 -o study.toml
+    """
     from earful.cli.terminal import say
     from earful.jury.design import LIMIT_MINUTES
     from earful.jury.drafting import write_study
@@ -94,16 +105,19 @@ def new(
     say(f"Wrote {output}. Edit its texts, then run: earful jury serve {output}")
 
 
-@app.command()
+@app.command(cls=CommandWithHeadings)
 def serve(
     study: StudyFile,
     port: options.Port = 8000,
     host: options.Host = "127.0.0.1",
     reworded: Annotated[
-        bool, Option("--reworded", help="Accept questions and labels in new words that mean what the old ones did.")
+        bool, Option("--reworded", help="Accept reworded questions and labels, since their meaning is the same.")
     ] = False,
 ) -> None:
-    """Run the test in listeners' browsers. Answers are kept beside the study file."""
+    """Run the test in listeners' browsers.
+
+    The answers are stored beside the study file.
+    """
     for module in ("fastapi", "uvicorn", "segno", "psutil"):
         need(module, "A listening test", "jury")
     from earful.jury import server
@@ -121,10 +135,12 @@ def serve(
         web.serve(application, socket)
 
 
-@app.command()
+@app.command(cls=CommandWithHeadings)
 def export(
     study: StudyFile,
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help=".csv, .xlsx, .parquet or .json")],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE", help="The table: .csv, .xlsx, .parquet or .json.")
+    ],
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a study's answers as a table."""
@@ -141,11 +157,11 @@ def export(
     say(f"Wrote {len(rows)} answers of {len({row['listener'] for row in rows})} listeners to {output}.")
 
 
-@app.command()
+@app.command(cls=CommandWithHeadings)
 def withdraw(
     study: StudyFile,
     listener: Annotated[str, Argument(help="The code that the listener was shown, such as L007.")],
-    yes: Annotated[bool, Option("--yes", help="Do not ask first. Without a terminal, nothing is asked.")] = False,
+    yes: Annotated[bool, Option("--yes", help="Do not ask for confirmation.")] = False,
 ) -> None:
     """Erase a listener's answers for good, and end their link."""
     from earful.jury.store import Store
@@ -165,14 +181,17 @@ def withdraw(
     print("Exports, reports, models and backups from before still hold them. Delete those, or make them again.")
 
 
-app.command()(check)
+app.command(cls=CommandWithHeadings)(check)
 
 
-@app.command()
+@app.command(cls=CommandWithHeadings)
 def example(
     folder: Annotated[Path, Argument(help="A new folder.")] = Path("simulated-study"), seed: options.Seed = 0
 ) -> None:
-    """Make a simulated study to try things on: 22 synthetic train interiors, rated by 26 simulated listeners."""
+    """Make a simulated study to practise on.
+
+    It has 22 synthetic train interiors, rated by 26 simulated listeners.
+    """
     from earful.audio.signals import write_sound
     from earful.cli.terminal import say
     from earful.jury import simulation

@@ -16,10 +16,14 @@ def check(
     layout: options.RatingsLayout,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Screen the listeners, give each sound's mean, interval and class, and say which sounds differ.
+    """Screen the listeners, and give each sound's mean rating.
 
-    Several scales are checked together: those of a study, the eight attributes of a soundscape, or those that
-    --rating-column lists with commas between.
+    It also says which sounds differ. It checks several scales together: those of a study, the eight attributes of a
+    soundscape, or those that --rating-column lists with commas between.
+
+    \b
+    Example:
+      earful jury check study.toml --report panel.html
     """
     from earful import jury
     from earful.cli import terminal

@@ -10,17 +10,17 @@ from typer import Argument, Option
 from earful.cli import options
 from earful.cli.groups import with_groups
 from earful.support.atomic import check_writable
-from earful.support.errors import EarfulError
+from earful.support.errors import EarfulError, FileError
 
 _MODELS = (
-    "By default psychoacoustic. Or candidates to choose among, with commas between: also level, annoyance, bayesian, "
-    "bayesian-monaural, committee, shallow, mfcc-cnn, mfcc-cnn-monaural, time-cnn."
+    "The model, or several with commas between, of which the best is chosen: psychoacoustic (the default), level, "
+    "annoyance, bayesian, bayesian-monaural, committee, shallow, mfcc-cnn, mfcc-cnn-monaural, time-cnn."
 )
 _FEATURES = (
-    "The model's terms, with commas between: columns of analyze, or of the --feature-table. NAME=HEADING says where "
-    "that table has a column of analyze."
+    "The model's terms, with commas between: columns of analyze, or of the --feature-table. NAME=HEADING reads the "
+    "column NAME of analyze from that table's HEADING."
 )
-_DIRECTION = "rising if a higher rating means more annoyance, or falling. By default the heading or the ratings tell."
+_DIRECTION = "rising if a higher rating means more annoyance, else falling. By default Earful finds it out."
 
 
 @with_groups
@@ -42,7 +42,7 @@ def learn(
         bool, Option("--ecma", help="Add loudness, tonality and roughness by ECMA-418-2 to the features.")
     ] = False,
     split: Annotated[
-        str, Option(metavar="NAME", help="With segments, also score the paper's optimistic protocol.")
+        str, Option(metavar="NAME", help="segments also scores on parts of the training sounds, which is optimistic.")
     ] = "recordings",
     epochs: Annotated[int | None, Option(min=1, metavar="N", help="For the CNNs; by default the paper's 1000.")] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="The HTML report. By default beside the model.")] = None,
@@ -50,12 +50,19 @@ def learn(
     part: options.Part,
     layout: options.RatingsLayout,
     group_column: Annotated[
-        str | None, Option(metavar="NAME", help="The heading of the groups that must not be split.")
+        str | None, Option(metavar="NAME", help="The column that marks related sounds, which are held out together.")
     ] = None,
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Learn a model that rates sounds as the panel did, and say how well it will do on the next recording."""
+    """Learn a model that rates sounds as a listening panel did.
+
+    It also says what error to expect on a new recording, and writes a report.
+
+    \b
+    Example:
+      earful learn study.toml -o panel.model
+    """
     from earful.audio.recording import Selection
     from earful.cli import terminal
     from earful.jury import check, read_ratings
@@ -138,7 +145,15 @@ def rate(
     part: options.Part,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Rate sounds as the panel would, with a 90 % interval."""
+    """Predict a panel's ratings of new sounds, with a learned model.
+
+    Each rating comes with a 90 % interval.
+
+    \b
+    Example:
+      earful rate panel.model new/ --pa-per-unit 1 -o ratings.csv
+    """
+    from earful.audio.formats import SUFFIXES
     from earful.cli import terminal
     from earful.cli.results import show_messages
     from earful.rating import files, load
@@ -148,7 +163,12 @@ def rate(
     from earful.tables.writing import write_table
 
     tables = [path for path in paths if path.suffix.lower() in TABLE_SUFFIXES]
-    learned = load(model)
+    try:
+        learned = load(model)
+    except FileError as error:
+        if model.is_dir() or model.suffix.lower() in SUFFIXES:
+            raise EarfulError(f"{model} is no model. Name the model first, as in: earful rate MODEL {model}") from error
+        raise
     stated = calibration.stated()
     selection = part.selection()
     recordings = [path for path in paths if path not in tables]

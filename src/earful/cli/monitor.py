@@ -35,15 +35,17 @@ def monitor(
     ] = None,
     file: Annotated[
         Path | None,
-        Option("--file", metavar="FILE", help="Replay a recording; or - for raw samples on standard input."),
+        Option("--file", metavar="FILE", help="Replay a recording. With -, read raw samples from a pipe."),
     ] = None,
-    realtime: Annotated[bool, Option("--realtime", help="Replay at the speed of the sound.")] = False,
-    rate: Annotated[int, Option("--sample-rate", "--rate", metavar="HZ", help="Of live input.")] = 48000,
+    realtime: Annotated[bool, Option("--realtime", help="Replay in real time.")] = False,
+    rate: Annotated[
+        int, Option("--sample-rate", "--rate", metavar="HZ", help="The sample rate of live input.")
+    ] = 48000,
     channels: Annotated[
-        int, Option("--channel-count", "--channels", min=1, max=64, metavar="N", help="Of live input.")
+        int, Option("--channel-count", "--channels", min=1, max=64, metavar="N", help="The channels of live input.")
     ] = 1,
     format: Annotated[
-        str, Option(metavar="NAME", help="Of raw samples: S16_LE, S24_3LE, S32_LE or FLOAT_LE.")
+        str, Option(metavar="NAME", help="The format of raw samples: S16_LE, S24_3LE, S32_LE or FLOAT_LE.")
     ] = "S16_LE",
     list_devices: Annotated[bool, Option("--list-devices", help="List the microphones.")] = False,
     calibrate: Annotated[
@@ -52,29 +54,39 @@ def monitor(
     calibration: options.LiveCalibration,
     metrics: Annotated[
         list[str] | None,
-        Option(metavar="LIST", help="More metrics, as analyze names them. Levels and annoyance are always measured."),
+        Option(metavar="LIST", help="Metrics to add to levels and annoyance. 'earful metrics' lists them."),
     ] = None,
     engine: options.Engine = "exact",
     as_json: Annotated[bool, Option("--json", help="Print JSON lines, also on a terminal.")] = False,
-    node: Annotated[str | None, Option(metavar="NAME", help="By default this machine's name.")] = None,
-    position: Annotated[tuple[float, float] | None, Option(metavar="LAT LON", help="In degrees.")] = None,
+    node: Annotated[str | None, Option(metavar="NAME", help="The node's name. By default the computer's.")] = None,
+    position: Annotated[
+        tuple[float, float] | None, Option(metavar="LAT LON", help="The node's place on the map, in degrees.")
+    ] = None,
     mqtt: options.Mqtt = None,
     mqtt_ca: options.MqttCa = None,
     mqtt_credentials: options.MqttCredentials = None,
     spool: Annotated[
-        Path | None, Option(metavar="FILE", help="Where readings wait. By default under ~/.local/state/earful.")
+        Path | None,
+        Option(metavar="FILE", help="Where unconfirmed readings wait. By default in ~/.local/state/earful."),
     ] = None,
     spool_limit: Annotated[
-        int, Option(min=1, metavar="N", help="The readings that may wait, of about 1.4 kB each.")
+        int, Option(min=1, metavar="N", help="How many readings may wait. Each takes about 1.4 kB.")
     ] = 250_000,
     linger: Annotated[
         float | None,
-        Option(
-            min=0, metavar="S", help="At the input's end, give up after this long without a delivery; by default 300."
-        ),
+        Option(min=0, metavar="S", help="When the input ends, wait this long for a delivery. The default is 300."),
     ] = None,
 ) -> None:
-    """Annoyance every second from a microphone, a pipe or a file: on screen, as JSON lines, or over MQTT."""
+    """Measure annoyance live, every second, from a microphone.
+
+    The sound may also come from a pipe or a file. Readings are printed, or with --mqtt sent to a collector. No audio is
+    stored or sent.
+
+    \b
+    Example:
+      earful monitor --calibrate > earful.toml
+      earful monitor --mqtt mqtt://broker:1883 --node market
+    """
     os.environ.setdefault("EARFUL_THREADS", "1")  # A second of sound is too little work to share out.
     from earful.audio import capture
     from earful.audio.calibration import Calibrations

@@ -20,7 +20,7 @@ Scheduler = Annotated[
     str | None, Option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address.")
 ]
 Engine = Annotated[
-    str, Option("--engine", metavar="NAME", help="exact; or surrogate, or a model file, to estimate each second.")
+    str, Option("--engine", metavar="NAME", help="exact runs the models. surrogate, or a model file, estimates them.")
 ]
 Tables = Annotated[
     list[Path] | None,
@@ -30,11 +30,11 @@ Tables = Annotated[
 ]
 Report = Annotated[Path | None, Option("--report", metavar="FILE", help="Write a self-contained HTML report.")]
 Overwrite = Annotated[
-    bool, Option("--overwrite", help="Also replace a file that is no earlier output of this kind. Never an input.")
+    bool, Option("--overwrite", help="Replace an output even if Earful did not write it. Inputs are kept.")
 ]
 ReportAudio = Annotated[bool, Option("--report-audio", help="Put excerpts of the sounds into the report.")]
 Field = Annotated[
-    str, Option("--field", metavar="NAME", help="The sound field: free, diffuse or, for moore-glasberg, eardrum.")
+    str, Option("--field", metavar="NAME", help="The sound field: free, diffuse or (for moore-glasberg) eardrum.")
 ]
 Weighting = Annotated[
     str, Option("--weighting", metavar="NAME", help="The weighting of sharpness: din, aures or bismarck.")
@@ -42,14 +42,14 @@ Weighting = Annotated[
 Json = Annotated[bool, Option("--json", help="Print JSON in place of text.")]
 Port = Annotated[int, Option("--port", min=0, max=65535, metavar="P", help="The port of the web page.")]
 Host = Annotated[
-    str, Option("--host", metavar="ADDRESS", help="Where to listen; 0.0.0.0 opens the page to the network.")
+    str, Option("--host", metavar="ADDRESS", help="The address to serve on. 0.0.0.0 opens the page to the network.")
 ]
 Mqtt = Annotated[str | None, Option("--mqtt", metavar="URL", help="The broker: mqtt://HOST:PORT, or mqtts:// for TLS.")]
 MqttCa = Annotated[
     Path | None, Option("--mqtt-ca", metavar="FILE", help="The authority that signed the broker's certificate.")
 ]
 MqttCredentials = Annotated[
-    Path | None, Option("--mqtt-credentials", metavar="FILE", help="A file with USER:PASSWORD.")
+    Path | None, Option("--mqtt-credentials", metavar="FILE", help="A file with the broker's USER:PASSWORD.")
 ]
 Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="The seed of all random draws.")]
 Channels = Annotated[
@@ -69,7 +69,7 @@ class _AnyCalibration:
         Option(
             "--pa-per-unit",
             metavar="X",
-            help="Calibration: pascals at a sample value of 1. Repeat it to give one per channel.",
+            help="The pascals at a sample value of 1. Repeat it to give one for each channel.",
         ),
     ] = None
     full_scale_peak_db: Annotated[
@@ -77,7 +77,7 @@ class _AnyCalibration:
         Option(
             "--full-scale-peak-db",
             metavar="DB",
-            help="Calibration: the peak level at full scale, 3 dB above a full-scale sine's level.",
+            help="The peak level at full scale, which is 3 dB above the level of a full-scale sine.",
         ),
     ] = None
     calibrator: Annotated[
@@ -85,11 +85,11 @@ class _AnyCalibration:
         Option(
             "--calibrator",
             metavar="FILE",
-            help="Calibration: a recording of a calibrator. Repeat it to give one per channel.",
+            help="A recording of a calibrator. Repeat it to give one for each channel.",
         ),
     ] = None
     calibrator_db: Annotated[
-        float | None, Option("--calibrator-db", metavar="DB", help="The calibrator's level, if not 94 dB.")
+        float | None, Option("--calibrator-db", metavar="DB", help="The calibrator's level. The default is 94.")
     ] = None
 
     def stated(self) -> "CalibrationOptions":
@@ -100,9 +100,9 @@ class _AnyCalibration:
 class LiveCalibration(_AnyCalibration):
     """The calibrations of one source, for which a table has no use."""
 
-    leq: Annotated[
-        float | None, Option("--leq", metavar="DB", help="Calibration: the known unweighted level of one file.")
-    ] = None
+    leq: Annotated[float | None, Option("--leq", metavar="DB", help="The known unweighted level of a single file.")] = (
+        None
+    )
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class SetCalibration(_AnyCalibration):
             "--calibration-table",
             "--calibration",
             metavar="FILE",
-            help="Calibrations per file and channel, as CSV or xlsx.",
+            help="A CSV or xlsx table with a calibration for each file or channel.",
         ),
     ] = None
 
@@ -147,31 +147,29 @@ class RatingsLayout:
         tuple[float, float] | None, Option("--scale", metavar="LOW HIGH", help="The ends of the rating scale.")
     ] = None
     file_column: Annotated[
-        str | None, Option("--file-column", metavar="NAME", help="The heading of the sounds, if not file.")
+        str | None, Option("--file-column", metavar="NAME", help="The column that names the sounds.")
     ] = None
     rating_column: Annotated[
-        str | None, Option("--rating-column", metavar="NAME", help="The heading of the ratings.")
+        str | None, Option("--rating-column", metavar="NAME", help="The column that holds the ratings.")
     ] = None
     listener_column: Annotated[
-        str | None, Option("--listener-column", metavar="NAME", help="The heading of the listeners.")
+        str | None, Option("--listener-column", metavar="NAME", help="The column that names the listeners.")
     ] = None
     repeat_column: Annotated[
-        str | None, Option("--repeat-column", metavar="NAME", help="The heading of the repeats.")
+        str | None, Option("--repeat-column", metavar="NAME", help="The column that numbers the repeats.")
     ] = None
     where: Annotated[
-        list[str] | None, Option("--where", metavar="COLUMN=VALUE", help="Read only such rows. May be repeated.")
+        list[str] | None, Option("--where", metavar="COLUMN=VALUE", help="Read only matching rows. May be repeated.")
     ] = None
     drop_invalid: Annotated[
-        bool, Option("--drop-invalid", help="Name duplicates and values off the scale, and go on without them.")
+        bool, Option("--drop-invalid", help="Leave out duplicates and values off the scale, and list them.")
     ] = False
     exclude: Annotated[
         list[str] | None, Option("--exclude", metavar="NAME", help="Leave this listener or sound out. May be repeated.")
     ] = None
     include: Annotated[
         list[str] | None,
-        Option(
-            "--include", metavar="NAME", help="Keep this listener or column, although it was left out. May be repeated."
-        ),
+        Option("--include", metavar="NAME", help="Keep a listener or column that Earful leaves out. May be repeated."),
     ] = None
 
     def columns(self) -> dict[str, str | None]:

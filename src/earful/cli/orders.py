@@ -22,14 +22,18 @@ def orders(
     speed: speed_options.Speed,
     orders: Annotated[
         list[str] | None,
-        Option(metavar="LIST", help="Orders with commas between, such as 2,4.5. By default the strongest."),
+        Option(metavar="LIST", help="The orders to track, such as 2,4.5. By default the six strongest."),
     ] = None,
-    every_rpm: Annotated[float | None, Option(metavar="RPM", help="The step between speeds, if not 50 rpm.")] = None,
+    every_rpm: Annotated[float | None, Option(metavar="RPM", help="The step between rows. The default is 50.")] = None,
     highest_order: Annotated[
-        float | None, Option(metavar="O", help="Where the order spectrum ends, if not 32.")
+        float | None, Option(metavar="O", help="Where the order spectrum ends. The default is 32.")
     ] = None,
-    revolutions: Annotated[float, Option(metavar="R", help="The length of a frame. More separate closer orders.")] = 16,
-    width: Annotated[float | None, Option(metavar="W", help="The width of an order, if not 4/R orders.")] = None,
+    revolutions: Annotated[
+        float, Option(metavar="R", help="Revolutions in a frame. Longer frames separate closer orders.")
+    ] = 16,
+    width: Annotated[
+        float | None, Option(metavar="W", help="The range of orders that a level sums. The default is 4/R.")
+    ] = None,
     weighting: Annotated[str, Option(metavar="NAME", help="The frequency weighting: Z, A or C.")] = "Z",
     output: options.Tables = None,
     report: options.Report = None,
@@ -37,7 +41,14 @@ def orders(
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """The level of each order of a rotating machine against its speed, which by default is the file's own channel."""
+    """Track the orders of a rotating machine against its speed.
+
+    An order is a tone at a multiple of the speed. State the speed, unless the file has a channel in rpm.
+
+    \b
+    Example:
+      earful orders runup.wav --pa-per-unit 2 --tacho-channel 2 --pulses-per-rev 60
+    """
     from dataclasses import replace
 
     from earful.batch import order_files, runs

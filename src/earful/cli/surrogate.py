@@ -11,13 +11,14 @@ from typer import Argument, Option
 
 from earful.cli import options
 from earful.cli.groups import with_groups
+from earful.cli.help import CommandWithHeadings
 from earful.support.errors import EarfulError
 from earful.support.extras import need
 
 app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
-    help="Label sounds, and train and evaluate networks that estimate annoyance.",
+    help="Train and test a neural network that estimates annoyance.",
 )
 
 Labels = Annotated[list[Path], Argument(metavar="LABELS...", help="Folders made by earful surrogate label.")]
@@ -26,7 +27,7 @@ Split = Annotated[
 ]
 
 
-@app.command()
+@app.command(cls=CommandWithHeadings)
 @with_groups
 def label(
     *,
@@ -53,7 +54,10 @@ def label(
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Cut folders of audio into 1 s segments at 16 kHz, with exact annoyance and its four parts."""
+    """Make training examples from folders of audio.
+
+    Each example is 1 s at 16 kHz, labelled with its exact annoyance and the four parts of that.
+    """
     from earful.cli import terminal
     from earful.support import outputs
     from earful.surrogate import corpus, labelling
@@ -82,7 +86,7 @@ def label(
     raise typer.Exit(1 if manifest["failed"] else 0)
 
 
-@app.command()
+@app.command(cls=CommandWithHeadings)
 def train(
     labels: Labels,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The model file to write, in ONNX.")],
@@ -119,7 +123,7 @@ def train(
     )
 
 
-@app.command()
+@app.command(cls=CommandWithHeadings)
 def evaluate(
     labels: Labels,
     model: Annotated[Path | None, Option(metavar="FILE", help="By default the network that comes with Earful.")] = None,
@@ -133,7 +137,7 @@ def evaluate(
     as_json: options.Json = False,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Score a model on the test split's plain segments."""
+    """Score a network on the unaltered segments of the test split."""
     from earful.cli import terminal
     from earful.report.surrogate import evaluation_document
     from earful.support import outputs

@@ -125,6 +125,8 @@ class Study:
 def read_study(path: Path) -> Study:
     """Read and check a study file of any released format. Its recordings are not opened."""
     with naming(path):
+        if path.is_dir():
+            raise FileError(f"This is a folder. Make a study file for its sounds with: earful jury new {path}")
         try:
             settings = tomllib.loads(path.read_text("utf-8-sig"))
         except OSError as error:
