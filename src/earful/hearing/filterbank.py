@@ -13,12 +13,21 @@ CENTRE_HZ = 1000 * 10 ** (np.arange(-16, 12) / 10)
 
 _SMOOTHING_POLE = np.exp(-1.5 * np.minimum(CENTRE_HZ, 1000) / MODEL_RATE_HZ)
 _FEEDBACK = [-_TABLE[f"s{section}_a{delay}"] for section in (1, 2, 3) for delay in (1, 2)]
-_SMOOTHING = np.concatenate([*_FEEDBACK, _SMOOTHING_POLE, _TABLE["gain"] ** 2 * (1 - _SMOOTHING_POLE) ** 3])
 
+_LANES = 32  # The last band is repeated up to here, so that the bands fill whole vectors.
 _ZEROS = 6
 _STEP = 4
 # A constant input far below anything audible. In silence the poles settle on it and not on denormal numbers.
 _BIAS = 1e-40
+
+
+def _coefficients(pole: Array, gain: Array) -> Array:
+    """The kernel's flat table: six rows of feedback, the low-passes' pole and the output's gain."""
+    rows = np.array([*_FEEDBACK, pole, gain])
+    return np.pad(rows, ((0, 0), (0, _LANES - BANDS)), mode="edge").ravel()
+
+
+_SMOOTHING = _coefficients(_SMOOTHING_POLE, _TABLE["gain"] ** 2 * (1 - _SMOOTHING_POLE) ** 3)
 
 
 class FilterBank:
@@ -30,9 +39,8 @@ class FilterBank:
 
     def __init__(self, hop: int, *, smooth: bool) -> None:
         self._hop, self._smooth = hop, smooth
-        averaging = [*_FEEDBACK, np.ones(BANDS), _TABLE["gain"] ** 2 / hop]
-        self._coefficients = _SMOOTHING if smooth else np.concatenate(averaging)
-        self._state = np.zeros(9 * BANDS)
+        self._coefficients = _SMOOTHING if smooth else _coefficients(np.ones(BANDS), _TABLE["gain"] ** 2 / hop)
+        self._state = np.zeros(9 * _LANES)
         # The kernel reports at the end of each hop; a delay of hop − 1 moves that to the first sample.
         self._history = np.zeros(_ZEROS + (hop - 1 if smooth else 0))
 
@@ -61,27 +69,27 @@ def _filter(x: Array, hop: int, smooth: bool, coefficients: Array, state: Array,
                 near, far = x[n + np.uint64(4)], x[n + np.uint64(2)]
                 drive[t] = x[n + np.uint64(6)] - x[n] + 3 * (far - near) + _BIAS
             drives = (drive[0], drive[1], drive[2], drive[3])
-            for b in range(BANDS):
-                u1, u2 = s[b], s[BANDS + b]
-                v1, v2 = s[2 * BANDS + b], s[3 * BANDS + b]
-                y1, y2 = s[4 * BANDS + b], s[5 * BANDS + b]
-                p1, p2, p3 = s[6 * BANDS + b], s[7 * BANDS + b], s[8 * BANDS + b]
-                pole = c[6 * BANDS + b]
+            for b in range(_LANES):
+                u1, u2 = s[b], s[_LANES + b]
+                v1, v2 = s[2 * _LANES + b], s[3 * _LANES + b]
+                y1, y2 = s[4 * _LANES + b], s[5 * _LANES + b]
+                p1, p2, p3 = s[6 * _LANES + b], s[7 * _LANES + b], s[8 * _LANES + b]
+                pole = c[6 * _LANES + b]
                 for t in range(_STEP):
-                    u1, u2 = drives[t] + c[BANDS + b] * u2 + c[b] * u1, u1
-                    v1, v2 = u1 + c[3 * BANDS + b] * v2 + c[2 * BANDS + b] * v1, v1
-                    y1, y2 = v1 + c[5 * BANDS + b] * y2 + c[4 * BANDS + b] * y1, y1
+                    u1, u2 = drives[t] + c[_LANES + b] * u2 + c[b] * u1, u1
+                    v1, v2 = u1 + c[3 * _LANES + b] * v2 + c[2 * _LANES + b] * v1, v1
+                    y1, y2 = v1 + c[5 * _LANES + b] * y2 + c[4 * _LANES + b] * y1, y1
                     p1 = pole * p1 + y1 * y1
                     p2 = pole * p2 + p1
                     p3 = pole * p3 + p2
-                s[b], s[BANDS + b] = u1, u2
-                s[2 * BANDS + b], s[3 * BANDS + b] = v1, v2
-                s[4 * BANDS + b], s[5 * BANDS + b] = y1, y2
-                s[6 * BANDS + b], s[7 * BANDS + b], s[8 * BANDS + b] = p1, p2, p3
+                s[b], s[_LANES + b] = u1, u2
+                s[2 * _LANES + b], s[3 * _LANES + b] = v1, v2
+                s[4 * _LANES + b], s[5 * _LANES + b] = y1, y2
+                s[6 * _LANES + b], s[7 * _LANES + b], s[8 * _LANES + b] = p1, p2, p3
         for b in range(BANDS):
-            powers[row, b] = c[7 * BANDS + b] * s[(8 if smooth else 6) * BANDS + b]
+            powers[row, b] = c[7 * _LANES + b] * s[(8 if smooth else 6) * _LANES + b]
         if not smooth:  # With a pole of 1 the first low-pass is a running sum.
-            for i in range(6 * BANDS, 9 * BANDS):
+            for i in range(6 * _LANES, 9 * _LANES):
                 s[i] = 0.0
     for i in range(len(s)):
         state[i] = s[i]

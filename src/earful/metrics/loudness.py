@@ -145,7 +145,7 @@ class LoudnessMeter(Meter):
         self._specific = specific
         self._framer = Framer(_LEVEL_HOP * _REPORT_EVERY, _LEVEL_HOP * _REPORT_EVERY)
         self._bank = FilterBank(_LEVEL_HOP, smooth=True)
-        self._decay_state = np.zeros(3 * _CORES)
+        self._decay_state = np.zeros(3 * _DECAY_LANES)
         self._weighting_state = np.zeros(3)
 
     def push(self, samples: Array, last: bool) -> dict[str, Frames]:
@@ -244,30 +244,35 @@ _LONG_DECAY = math.exp(-1 / (0.015 * MODEL_RATE_HZ))
 _MEMORY_DECAY = math.exp(-1 / (0.075 * MODEL_RATE_HZ))
 # Exponential tails end here, so that silence reads exactly 0.
 _NO_CORE, _NO_LOUDNESS = 1e-12, 1e-6
+_DECAY_LANES = 24  # The 20 bands and empty ones, which fill whole vectors.
+_DECAY_STEPS = 4  # This many steps pass while a band's state stays in registers.
 
 
 @kernel
 def _decay(core: Array, state: Array) -> None:
     """The non-linear decay above, in place. All cases are computed and one is chosen, so that the bands vectorise."""
     s = state.copy()
-    rise = np.empty(_CORES)
+    rise = np.zeros(_DECAY_LANES)
     for m in range(len(core)):
         for k in range(_CORES):
             rise[k] = (core[m, k] - s[k]) / _LEVEL_HOP
             s[k] = core[m, k]
-        for left in range(_LEVEL_HOP - 1, -1, -1):
-            for k in range(_CORES):
-                x, u, v = s[k] - left * rise[k], s[_CORES + k], s[2 * _CORES + k]
-                quick, slow = _PHI_11 * u + _PHI_12 * v, u * _LONG_DECAY
-                fallen = quick if v < u else slow
-                falling_v, rising_v = _PHI_21 * u + _PHI_22 * v, x + (v - x) * _MEMORY_DECAY
-                v = rising_v if x >= u else falling_v
-                s[_CORES + k] = u = x if x > fallen else fallen
-                s[2 * _CORES + k] = v if v < u else u
+        for left in range(_LEVEL_HOP - 1, -1, -_DECAY_STEPS):
+            for k in range(_DECAY_LANES):
+                u, v = s[_DECAY_LANES + k], s[2 * _DECAY_LANES + k]
+                for step in range(_DECAY_STEPS):
+                    x = s[k] - (left - step) * rise[k]
+                    quick, slow = _PHI_11 * u + _PHI_12 * v, u * _LONG_DECAY
+                    fallen = quick if v < u else slow
+                    falling_v, rising_v = _PHI_21 * u + _PHI_22 * v, x + (v - x) * _MEMORY_DECAY
+                    v = rising_v if x >= u else falling_v
+                    u = x if x > fallen else fallen
+                    v = v if v < u else u
+                s[_DECAY_LANES + k], s[2 * _DECAY_LANES + k] = u, v
         for k in range(_CORES):
-            alive = s[_CORES + k] > _NO_CORE
-            core[m, k] = s[_CORES + k] = s[_CORES + k] if alive else 0.0
-            s[2 * _CORES + k] = s[2 * _CORES + k] if alive else 0.0
+            alive = s[_DECAY_LANES + k] > _NO_CORE
+            core[m, k] = s[_DECAY_LANES + k] = s[_DECAY_LANES + k] if alive else 0.0
+            s[2 * _DECAY_LANES + k] = s[2 * _DECAY_LANES + k] if alive else 0.0
     for i in range(len(s)):
         state[i] = s[i]
 
