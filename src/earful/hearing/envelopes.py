@@ -17,7 +17,7 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.fft
 
-from earful.hearing.aliasing import shrink
+from earful.hearing.aliasing import avoid_aliasing
 from earful.hearing.excitation import (
     BIN_COUNT,
     CHANNELS,
@@ -33,7 +33,9 @@ from earful.hearing.excitation import (
 from earful.support.kernels import Array, kernel, scratch
 
 _LANES = 4  # SciPy transforms four single-precision rows in the time of one.
-_POINTS_PER_CALL = 1 << 17  # This many stay in cache from filling to rectifying.
+_POINTS_PER_CALL = 1 << 16  # This many stay in cache from filling to rectifying.
+
+_ONE = np.uint64(1)  # Unsigned indices need no test for counting from the end, so their loops vectorise.
 
 f32 = np.float32
 
@@ -59,7 +61,7 @@ class ChannelStage:
         plan = np.zeros((len(frames) * CHANNELS, PLAN_COLUMNS), np.int64)
         excite(spectra, *self._bins, self._resolution, weights, plan, out_of_range)
         if self._resolution.narrow:
-            shrink(weights, plan, self._resolution.sizes)
+            avoid_aliasing(weights, plan, self._resolution.sizes)
         order = plan[:, SIZE].argsort(kind="stable")
         end = 0
         for signed_size, count in Counter(plan[order, SIZE].tolist()).items():
@@ -118,19 +120,22 @@ def _fill(phasors: Array, weights: Array, plan: Array, rows: Array, real: bool, 
     """
     width = spectra.shape[1] // 2
     for n in range(len(spectra)):
-        line = spectra[n]
-        for k in range(len(line)):
-            line[k] = 0
+        for k in range(2 * width):
+            spectra[n, k] = 0
         if n < len(rows):
-            entry = plan[rows[n]]
-            first_bin, count = entry[FIRST_BIN], entry[BIN_COUNT]
+            row = rows[n]
+            frame, first_bin, count = row // CHANNELS, plan[row, FIRST_BIN], plan[row, BIN_COUNT]
             start = first_bin if real else 0
             for done in range(0, 1 if real else count, width):
-                source = phasors[rows[n] // CHANNELS, 2 * (first_bin + done) :]
-                weight, target = weights[entry[FIRST_WEIGHT] + done :], line[2 * start :]
+                first_weight = plan[row, FIRST_WEIGHT] + done
                 for k in range(min(count - done, width - start)):
-                    w, x, y = weight[k], source[2 * k], source[2 * k + 1]
-                    target[2 * k], target[2 * k + 1] = target[2 * k] + w * x, target[2 * k + 1] + w * y
+                    weight = weights[np.uint64(first_weight + k)]
+                    source, target = np.uint64(2 * (first_bin + done + k)), np.uint64(2 * (start + k))
+                    x, y = phasors[frame, source], phasors[frame, source + _ONE]
+                    spectra[n, target], spectra[n, target + _ONE] = (
+                        spectra[n, target] + weight * x,
+                        spectra[n, target + _ONE] + weight * y,
+                    )
 
 
 @kernel

@@ -17,11 +17,15 @@ _BANDS = 49  # Half-Bark bands up to 20 kHz. Channel i covers bands i − 1 and 
 _LOWER_SLOPE_DB = 27.0
 _LOG2_PER_DB = math.log2(10) / 20
 
-_TONAL_TAIL = 3e-4
+# Shares of a channel's energy, counted from one end of its spectrum.
+_NEGLIGIBLE_TAIL = 1e-5  # This much is left out of the transform.
+_TONAL_TAIL = 3e-4  # In a channel of lines, this much may wrap around in it.
+_FAINT_TAIL = 3e-3  # A component beyond this makes a sum tone too faint to matter.
+_THIRD_HARMONIC_TAIL = 0.02  # A component beyond this beats too faintly with the bulk's third harmonic to matter.
 # A component with less than this share of the energy beats with a harmonic of under 1 %. The rest are the core.
 _CORE_TAIL = 0.03
-# Components with this further share beat with harmonics beyond the second, which `aliasing` does not follow.
-_PEER_TAIL = 0.12
+# The components within this are the bulk. Only they are strong enough to have harmonics beyond the second.
+_BULK_TAIL = 0.15
 _CELL = 16  # Bins that are counted together in the search for a channel's edges.
 
 f32 = np.float32
@@ -76,7 +80,7 @@ def bin_tables(length: int, ear_gain: str) -> _Bins:
 
 # A row of the plan: the transform's size (negative for a real one, 0 for an empty channel), and which bins go
 # into it, with the place of their amplitudes in `weights`. For a channel of strong lines, it also has the range of
-# those bins that has nearly all the energy, and the least size that `aliasing.shrink` may choose.
+# those bins that has nearly all the energy, and the least size that `aliasing` may choose.
 PLAN_COLUMNS = 7
 SIZE, FIRST_BIN, BIN_COUNT, FIRST_WEIGHT, LOW, HIGH, LEAST_SIZE = range(PLAN_COLUMNS)
 # In place of a size: the channel has one component. Its envelope is flat but for the ripple of rectifying, on which
@@ -139,10 +143,11 @@ def excite(
             to_channel = f32(lower_step ** (23 - i))
             energy += _lower_skirts(amplitude[c:d], lower_skirt[c:d], to_channel, gate[i + 1], row[c - a :])
             if energy > 0:
+                low, high = _inside(row, _NEGLIGIBLE_TAIL * energy)
                 entry = plan[frame * CHANNELS + i - 1]
-                entry[SIZE] = _transform_size(row, a, energy, resolution, entry)
-                entry[FIRST_BIN], entry[BIN_COUNT], entry[FIRST_WEIGHT] = a, len(row), used
-                used += len(row)
+                entry[SIZE] = _transform_size(row[low:high], a + low, energy, resolution, entry)
+                entry[FIRST_BIN], entry[BIN_COUNT], entry[FIRST_WEIGHT] = a + low, high - low, used + low
+                used += high
 
 
 @inline
@@ -208,32 +213,44 @@ def _transform_size(row: Array, first_bin: int, energy: float, resolution: Resol
     tonal = components < max(8, (high - low) / 24)
     if tonal:  # Beats have harmonics, which alias as lines and not as a faint floor.
         low, high = _inside(row, _TONAL_TAIL * energy)
-    lowest, highest = first_bin + low, first_bin + high
     if components < 1.00001:
         return LONE
     if tonal and _folds(row, first_bin, energy, resolution):
         return int(full_rate)
-    real = 2 * lowest < (2 if tonal else 1.25) * modulation_bins or 3 * lowest - highest < modulation_bins
-    if real and lowest > 1.1 * modulation_bins:  # Faint ends alone make no difference tones that matter.
-        inner_low, inner_high = _inside(row, 0.02 * energy)
-        real = 3 * (first_bin + inner_low) - (first_bin + inner_high) < modulation_bins
+    real = _carrier_matters(row, first_bin, energy, modulation_bins)
     needed = 2.0 * modulation_bins
     if real or tonal:  # Harmonics come from the core. The faint ends beyond it need room only for themselves.
         core_low, core_high = _inside(row[low:high], _CORE_TAIL * energy)
         core = core_high - core_low
         if real:
-            harmonics = 10 if tonal else 6
-            needed += min(harmonics * highest, 2 * highest + 0.8 * harmonics * (lowest + core_high))
+            harmonics, highest = 10 if tonal else 6, first_bin + high
+            needed += min(harmonics * highest, 2 * highest + 0.8 * harmonics * (first_bin + low + core_high))
         else:
             needed += max(high - low + 0.3 * core, 3 * core)
-            peers_low, peers_high = _inside(row[low + core_low : low + core_high], _PEER_TAIL * energy)
-            entry[LOW], entry[HIGH], entry[LEAST_SIZE] = low, high, 3 * (peers_high - peers_low) + 2 * modulation_bins
+            if resolution.narrow:
+                bulk_low, bulk_high = _inside(row, _BULK_TAIL * energy)
+                entry[LOW], entry[HIGH] = low, high
+                entry[LEAST_SIZE] = 1.5 * (bulk_high - bulk_low) + 2 * modulation_bins
     else:
         needed += high - low
     choice = 0
     while choice < len(sizes) - 1 and sizes[choice] < needed:
         choice += 1
     return int(-sizes[choice] if real else sizes[choice])
+
+
+@inline
+def _carrier_matters(row: Array, first_bin: int, energy: float, modulation_bins: int) -> bool:
+    """Whether rectifying puts tones into the modulation band that the magnitude of the analytic signal lacks.
+
+    The strongest such tones are f₁ + f₂ and 3 f₁ − f₂, where f₁ is in the bulk and f₂ may be faint.
+    """
+    if 2 * first_bin > 1.25 * modulation_bins and 2 * first_bin - len(row) > modulation_bins:
+        return False  # Not even the ends of the row are that low or that far apart.
+    bulk = first_bin + _below(row, _BULK_TAIL * energy)
+    lowest = first_bin + _below(row, _FAINT_TAIL * energy)
+    highest = first_bin + _inside(row, _THIRD_HARMONIC_TAIL * energy)[1]
+    return bool(lowest + bulk < 1.25 * modulation_bins or 3 * bulk - highest < modulation_bins)
 
 
 @inline
@@ -284,6 +301,19 @@ def _inside(row: Array, tail_energy: float) -> tuple[int, int]:
                 break
             high, above = high - step, further
     return low, high
+
+
+@kernel
+def _below(row: Array, energy: float) -> int:
+    """The most bins from the start of `row` that hold no more than `energy`."""
+    count, below = 0, 0.0
+    for step in (16 * _CELL, _CELL, 1):
+        while count + step < len(row):
+            further = below + _span_energy(row, count, step)
+            if further > energy:
+                break
+            count, below = count + step, further
+    return count
 
 
 @inline

@@ -33,7 +33,7 @@ LOW_PASS_HZ = 20 * (10**1.4 - 1) ** (-1 / 8)
 # The band-pass runs on this many steps per frame, 128 a second or more. With fewer than four samples to a
 # step, pooling would droop less than the band-pass allows for.
 _STEPS = 256
-_SIZES = _STEPS * np.array([4, 6, 8, 12, 16, 24, 32, 40, 48, 64, 80, 96, 128, 192, 256])
+_SIZES = _STEPS * np.array([4, 6, 8, 12, 16, 20, 24, 32, 40, 48, 64, 80, 96, 128, 192, 256])
 _MODULATION_HZ = 60  # The band-pass is 52 dB down here.
 _TAIL = 3e-3
 
@@ -123,11 +123,7 @@ def _channel_stage(length: int) -> ChannelStage:
     window[-ramp:] *= rise[-2::-1]
     sizes = np.append(_SIZES[length > _SIZES], length)
     modulation_bins = math.ceil(_MODULATION_HZ * length / MODEL_RATE_HZ)
-    return ChannelStage(
-        window,
-        "flat_db",
-        Resolution(sizes, modulation_bins, _TAIL, folded_harmonics=4, narrow=length == _FRAME_S * MODEL_RATE_HZ),
-    )
+    return ChannelStage(window, "flat_db", Resolution(sizes, modulation_bins, _TAIL, folded_harmonics=4, narrow=True))
 
 
 @lru_cache(maxsize=4)
@@ -149,12 +145,11 @@ def _band_pass(length: int) -> tuple[Array, Array]:
 
 def _modulation(frames: Array, out_of_range: Array) -> tuple[Array, Array]:
     count, length = frames.shape
-    pooled, mean = np.zeros((count, _STEPS + 1, CHANNELS + 1)), np.zeros((count, CHANNELS))
+    pooled, mean = np.zeros((count, CHANNELS, _STEPS + 1), np.float32), np.zeros((count, CHANNELS))
     for rows, envelopes in _channel_stage(length).envelopes(frames, out_of_range):
         _pool(envelopes, rows, length, pooled, mean)
-    filtered = np.empty((count, CHANNELS, _STEPS + 1), np.float32)
-    _filter(pooled, *_band_pass(length), filtered)
-    return depths_and_correlations(filtered, mean)
+    _filter(pooled, *_band_pass(length))
+    return depths_and_correlations(pooled, mean)
 
 
 @kernel
@@ -180,22 +175,26 @@ def _pool(envelopes: Array, rows: Array, length: int, pooled: Array, mean: Array
                 whole += value
                 moment += value * np.float32(np.int32(n))
             rising = (moment + whole * np.float32((start * _STEPS - step * size) / _STEPS)) * per_sample
-            pooled[frame, step, channel] = (carried + whole - rising) * per_sample
+            pooled[frame, channel, step] = (carried + whole - rising) * per_sample
             carried = rising
         # The envelope is periodic. The part of its first sample that lies before the first at 48 kHz ends the frame.
         early = (envelopes[line, 0] - level) * (1 - size / length) / 2
-        pooled[frame, 0, channel] -= early * per_sample
-        pooled[frame, _STEPS, channel] = (carried + early) * per_sample
+        pooled[frame, channel, 0] -= early * per_sample
+        pooled[frame, channel, _STEPS] = (carried + early) * per_sample
 
 
 @kernel
-def _filter(pooled: Array, factors: Array, weights: Array, filtered: Array) -> None:
-    """The band-pass, forwards from rest. Channels are the vectorised loop.
+def _filter(pooled: Array, factors: Array, weights: Array) -> None:
+    """The band-pass, forwards from rest and in place. Channels are the vectorised loop.
 
     The output is in the basis of `depths_and_correlations`, with the trapezium rule for the mean square.
     """
-    lanes = pooled.shape[2]
+    lanes = CHANNELS + 1
+    drive = np.zeros((_STEPS + 1, lanes), np.float32)
     for frame in range(len(pooled)):
+        for i in range(CHANNELS):
+            for step in range(_STEPS + 1):
+                drive[step, i] = pooled[frame, i, step]
         real, imaginary, offset = np.zeros((3, lanes)), np.zeros((3, lanes)), np.zeros(lanes)
         output = np.zeros((_STEPS + 1, lanes))
         for step in range(_STEPS + 1):
@@ -205,14 +204,14 @@ def _filter(pooled: Array, factors: Array, weights: Array, filtered: Array) -> N
                     x, y = real[mode, i], imaginary[mode, i]
                     x, y = factor.real * x - factor.imag * y, factor.imag * x + factor.real * y
                     output[step, i] += weight.real * x - weight.imag * y
-                    real[mode, i], imaginary[mode, i] = x + pooled[frame, step, i], y
+                    real[mode, i], imaginary[mode, i] = x + drive[step, i], y
             for i in range(lanes):
                 offset[i] += (0.5 if step == _STEPS else 1.0) * output[step, i] / _STEPS
         for i in range(CHANNELS):
-            filtered[frame, i, 0] = offset[i]
+            pooled[frame, i, 0] = offset[i]
             for step in range(1, _STEPS + 1):
-                filtered[frame, i, step] = (output[step, i] - offset[i]) / math.sqrt(_STEPS)
-            filtered[frame, i, _STEPS] *= math.sqrt(0.5)
+                pooled[frame, i, step] = (output[step, i] - offset[i]) / math.sqrt(_STEPS)
+            pooled[frame, i, _STEPS] *= math.sqrt(0.5)
 
 
 def _specific_fluctuation(depth: Array, correlation: Array) -> Array:

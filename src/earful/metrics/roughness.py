@@ -16,13 +16,13 @@ from earful.stream.meter import Framer, Frames, Meter, Source
 from earful.stream.metric import Quantity, SeriesMetric
 from earful.stream.results import Series
 from earful.stream.settings import Settings
-from earful.support.kernels import Array
+from earful.support.kernels import Array, kernel
 
 _FRAME, _BIN_HZ = 9600, 5
 _MODULATION_BINS = 129
 _CALIBRATION = 0.25 / 1.006197
 _BATCH = 40
-_SIZES = np.array([384, 512, 768, 1024, 1536, 2048, 2560, 3072, 4096, 6144, _FRAME])
+_SIZES = np.array([384, 512, 640, 768, 1024, 1280, 1536, 2048, 2560, 3072, 4096, 6144, _FRAME])
 _RESOLUTION = Resolution(_SIZES, _MODULATION_BINS - 1, tail=4e-3, folded_harmonics=16)
 
 
@@ -112,13 +112,21 @@ def _band_pass() -> Array:
 
 def _modulation(frames: Array, out_of_range: Array) -> tuple[Array, Array]:
     """Depths and correlations of the band-passed envelopes. They follow from the spectra by Parseval."""
-    spectra = np.zeros((len(frames) * CHANNELS, _MODULATION_BINS), np.complex64)
+    modulation = np.zeros((len(frames), CHANNELS, 2 * _MODULATION_BINS), np.float32)
+    mean = np.zeros((len(frames), CHANNELS))
     for rows, envelopes in _channel_stage().envelopes(frames, out_of_range):
-        spectra[rows] = scipy.fft.rfft(envelopes)[: len(rows), :_MODULATION_BINS]
-    parts = spectra.view(np.float32).reshape(len(frames), CHANNELS, -1)
-    mean = parts[:, :, 0].astype(np.float64)
-    parts *= _band_pass()
-    return depths_and_correlations(parts, mean)
+        _weigh(scipy.fft.rfft(envelopes).view(np.float32), rows, _band_pass(), modulation, mean)
+    return depths_and_correlations(modulation, mean)
+
+
+@kernel
+def _weigh(spectra: Array, rows: Array, band_pass: Array, modulation: Array, mean: Array) -> None:
+    """Put each envelope's mean, and its spectrum times its channel's H(f), in the place of its frame and channel."""
+    for line in range(len(rows)):
+        frame, channel = divmod(rows[line], CHANNELS)
+        mean[frame, channel] = spectra[line, 0]
+        for k in range(2 * _MODULATION_BINS):
+            modulation[frame, channel, k] = spectra[line, k] * band_pass[channel, k]
 
 
 def _specific_roughness(depth: Array, correlation: Array) -> Array:
