@@ -1,6 +1,7 @@
 """Ratings as people keep them, and as other programs export them, give the panel of a clean table."""
 
 import csv
+import itertools
 import json
 import unicodedata
 
@@ -263,3 +264,22 @@ def test_a_survey_in_the_street_has_a_mean_for_each_place(shared):
     panel = jury.check(jury.read_ratings(path, columns={"file": "LocationID"}), normality=False)
     expected = pandas.read_csv(path).groupby("LocationID").annoying.mean().to_dict()
     assert {sound.file: sound.mean for sound in panel.sounds} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("sounds", ["12345", "ABCDE"])
+@pytest.mark.parametrize("sides", [None, "12", "AB"])
+def test_a_choice_names_a_side_or_a_sound_throughout_also_if_sounds_are_called_like_sides(sounds, sides):
+    rows = [["first", "second", "chosen"]]
+    for first, second in itertools.permutations(sounds, 2):
+        rows.append([first, second, sides[second > first] if sides else max(first, second)])
+    answers = jury.read_ratings(saved(rows)).answers
+    assert [answer.sound > answer.over for answer in answers] == [True] * 20
+
+
+@pytest.mark.parametrize("word", ["Rating", "Score", "Level"])
+def test_every_column_of_a_lettered_series_is_read(word):
+    names = [f"{word} {letter}" for letter in "ABCDEF"]
+    by_sound = [["file", *names], *([sound, *of_sound(sound)] for sound in SOUNDS)]
+    assert jury.read_ratings(saved(by_sound)).listeners == names
+    by_listener = [["listener", *names[:5]], *([f"L{p}", *of_listener(p)] for p in PEOPLE)]
+    assert jury.read_ratings(saved(by_listener)).sounds == names[:5]

@@ -49,7 +49,7 @@ def extras_among(names: Sequence[str], values: Array, are_sounds: bool, scale: S
     for place, name in enumerate(names):
         if not np.isfinite(values[:, place]).any():
             extras[place] = OTHER
-        elif kind := _by_name(name, are_sounds):
+        elif not _is_lettered(name, names) and (kind := _by_name(name, are_sounds)):
             extras[place] = kind
     rest = [place for place in range(len(names)) if place not in extras]
     if are_sounds and len(files := [place for place in rest if is_sound_file(names[place])]) > len(rest) / 2:
@@ -84,6 +84,13 @@ def _agrees(column: Array, computed: Array) -> bool:
 
 def _words(name: str) -> set[str]:
     return set(re.findall(r"[^\W_]+", name_key(name)))
+
+
+def _is_lettered(name: str, names: Sequence[str]) -> bool:
+    """Whether a name is one of a series such as Score A, Score B and Score C, whose letters are no weightings."""
+    if not (lettered := re.fullmatch(r"(.+[\W_])[a-z]", name_key(name))):
+        return False
+    return {f"{lettered[1]}a", f"{lettered[1]}b"} <= set(map(name_key, names))
 
 
 def _by_name(name: str, is_sound: bool) -> str | None:

@@ -18,6 +18,8 @@ from earful.support.words import listed, name_key
 
 # Headings of a column that may tell a listener's answers for one sound apart without making them different things.
 _ORDER_WORDS = ("block", "session", "run", "trial", "order", "time", "date", "day", "rep")
+# How a choice may name the first or the second sound of its pair.
+_SIDES = {"a": 0, "1": 0, "first": 0, "b": 1, "2": 1, "second": 1}
 
 
 @dataclass
@@ -35,6 +37,8 @@ class Reading:
     groups: list[tuple[str, str]] = field(default_factory=list)
     blanks: list[str] = field(default_factory=list)
     has_words: bool = False
+    #: Whether the present sheet's choices name the sides of their pairs, and not the sounds.
+    chooses_sides: bool = False
 
     def add(self, sheet: Sheet, filtered: Collection[str], table: str) -> None:
         """`filtered` are the headings that chose the rows. `table` goes before the row's number in messages."""
@@ -57,8 +61,10 @@ class Reading:
         repeat = sheet.text(line, "repeat")
         if "chosen" in sheet.roles:
             first, second, chosen = (sheet.text(line, role) for role in ("first", "second", "chosen"))
-            sides = dict.fromkeys(("a", "1", "first"), first) | dict.fromkeys(("b", "2", "second"), second)
-            winner = (sides | {name_key(first): first, name_key(second): second}).get(name_key(chosen))
+            by_side = {word: (first, second)[side] for word, side in _SIDES.items()}
+            by_name = {name_key(first): first, name_key(second): second}
+            winners = by_name | by_side if self.chooses_sides else by_side | by_name
+            winner = winners.get(name_key(chosen))
             if not (winner and first and second) or first == second:
                 raise FileError(f"{chosen!r} is not one of two sounds, {first!r} and {second!r}")
             loser = second if winner == first else first
@@ -77,6 +83,7 @@ class Reading:
         if sheet.roles.keys() >= {"first", "second", "chosen"}:
             _keep_roles(sheet, "first", "second", "chosen", "listener", "repeat")
             sheet.question = sheet.roles["chosen"]
+            self.chooses_sides = _chooses_sides(sheet)
             return ((line, sheet.question, "", sheet.text(line, "listener")) for line in sheet.lines)
         if sheet.roles.keys() >= {"file", "rating"} and not self._is_wide_with_a_mean(sheet, filtered):
             return self._long(sheet, filtered)
@@ -167,6 +174,16 @@ class Reading:
         labels = [sheet.text(line, key) for line in lines]
         found = extras.summary_rows(labels, values[:, kept])
         return [lines[place] for place in remaining("rows", labels, found)], [columns[place] for place in kept]
+
+
+def _chooses_sides(sheet: Sheet) -> bool:
+    """Sounds may themselves be called A and B, or 1 and 2. Then the reading that fits more rows holds for all."""
+    sides = names = 0
+    for line in sheet.lines:
+        first, second, chosen = (name_key(sheet.text(line, role)) for role in ("first", "second", "chosen"))
+        sides += chosen in _SIDES
+        names += chosen in (first, second)
+    return sides > names
 
 
 def _keep_roles(sheet: Sheet, *roles: str) -> None:
