@@ -1,8 +1,11 @@
 """The rating models on real and simulated panels: learning.py [PART...]
 
-The parts are real, simulated, honesty, speed, models, and cnns (half an hour on one core; it needs PyTorch).
+The parts are real, simulated, honesty, speed, models, binaural_cnn and other_cnns. The last two need PyTorch, and
+take an hour on one core.
 """
 
+import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -12,13 +15,12 @@ import common
 import numpy as np
 from common import EARFUL, process, row
 
-import earful
-
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import panels
 
 HVAC = common.SHARED / "data/ratings/car_hvac"
-EPOCHS = {"car_hvac": 80, "simulated": 20}
+YORK = common.SHARED / "data/ratings/york_soundscapes"
+UNTIL_PLATEAU = ("--patience", 50)
 RULES = (panels.as_in_the_example, panels.strongly_interaural, panels.of_metrics, panels.of_ingredients)
 
 
@@ -68,26 +70,37 @@ def honesty():
         row(name, *inside, panels.without_skill(sounds, means, 20, **options))
 
 
-def compare(study, table, names, **calibration):
-    panel = earful.jury.check(earful.jury.read_ratings(table), normality=False)
-    sounds = [earful.read(table.parent / sound.file, **calibration) for sound in panel.sounds]
+def compare(study, arguments, names, *options):
+    """Run `earful learn` for each model, and print its scores under both protocols."""
     for name in names:
-        model = earful.rating.RatingModel(name, scale=(panel.scale.low, panel.scale.high), epochs=EPOCHS[study])
-        model.fit(sounds, [sound.mean for sound in panel.sounds], by_segment=True)
-        cells = [f"{s.accuracy:.1%}, {s.rmse:.3g}" for s in (model.segment_scores[name], model.expected)]
-        row(study, name, *cells)
+        with tempfile.TemporaryDirectory() as folder:
+            learn = [EARFUL, "learn", *arguments, "-o", Path(folder, "model"), "--model", name, *options]
+            before_s = os.times().children_user + os.times().children_system
+            done = subprocess.run([*map(str, learn), "--split", "segments", "--json"], check=True, capture_output=True)
+            minutes = (os.times().children_user + os.times().children_system - before_s) / 60
+        summary = json.loads(done.stdout)
+        scores = [summary[protocol][name] for protocol in ("by_segment_optimistic", "by_recording")]
+        cells = [f"{score['accuracy']:.1%}, {score['rmse']:.3g}" for score in scores]
+        epochs = f"{min(summary['epochs'])} to {max(summary['epochs'])}" if "epochs" in summary else ""
+        row(study, name, *cells, f"{summary['by_recording']['mean']['rmse']:.3g}", epochs, f"{minutes:.1f}")
 
 
-def cnns():
-    models(("mfcc-cnn", "mfcc-cnn-monaural", "time-cnn"))
-
-
-def models(names=("shallow", "committee", "bayesian", "level")):
-    row("Study", "Model", "Paper's protocol", "Unseen", header=True)
+def models(names=("shallow", "committee", "bayesian", "level", "psychoacoustic"), *options):
+    row("Study", "Model", "Paper's protocol", "Unseen", "RMSE of the mean", "Epochs", "Core-minutes", header=True)
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([EARFUL, "jury", "example", folder], check=True, capture_output=True)
-        compare("simulated", Path(folder, "simulated-ratings.csv"), names)
-    compare("car_hvac", HVAC / "ratings.csv", names, pa_per_unit=1)
+        compare("simulated", [Path(folder, "simulated-ratings.csv")], names, *options)
+    compare("car_hvac", [HVAC / "ratings.csv", "--pa-per-unit", 1], names, *options)
+
+
+def binaural_cnn():
+    models(["mfcc-cnn"], *UNTIL_PLATEAU)
+    york = [YORK / "ratings.csv", "--pa-per-unit", 1, "--rating-column", "arousal"]
+    compare("york, arousal", york, ["mfcc-cnn"], *UNTIL_PLATEAU)
+
+
+def other_cnns():
+    models(["mfcc-cnn-monaural", "time-cnn"], *UNTIL_PLATEAU)
 
 
 def speed():
@@ -99,5 +112,5 @@ def speed():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["real", "simulated", "honesty", "speed", "models", "cnns"]:
+    for part in sys.argv[1:] or ["real", "simulated", "honesty", "speed", "models", "binaural_cnn", "other_cnns"]:
         globals()[part]()

@@ -1,7 +1,7 @@
 """The surrogate beside the paper's network and the exact models: surrogate.py [WORK_FOLDER [PART...]]
 
-What is missing from the folder is labelled and trained first, which takes two hours on two cores. The parts are
-accuracy, engine, stages and speed.
+What is missing from the folder is labelled and trained first, which takes up to two hours on one core. The parts are
+accuracy, engine, paper, stages and speed.
 """
 
 import subprocess
@@ -21,11 +21,13 @@ from earful.surrogate.evaluation import evaluate
 WORK = Path(sys.argv[1] if len(sys.argv) > 1 else "build/surrogate")
 ESC, US8K = SHARED / "data/urban/esc50", SHARED / "data/urban/us8k"
 LABELS = {
-    "esc50": [ESC, "--exclude", US8K, *"--levels 30 100 --copies 3 --variants 44 --scenes 4 --synthetic 13000".split()],
+    "esc50": [ESC, "--exclude", US8K, *"--levels 30 100 --copies 3".split()],
+    "paper-size": [ESC, "--exclude", US8K, *"--levels 45 85 --copies 3 --variants 35 --split segments".split()],
     "esc50-plain": [ESC, "--exclude", US8K, "--levels", 45, 85, "--copies", 3, "--seed", 1],
     "us8k": [US8K, "--levels", 45, 85, "--test-only"],
     "paper-like": [ESC, US8K, "--full-scale-peak-db", 90],
 }
+SCORES = ("Annoyance", "Segments", "RMSE", "Median error", "Over 10 % wrong", "Fell back")
 
 
 def labels(name):
@@ -41,26 +43,27 @@ def trained(name, data, options):
 
 
 def baseline():
-    return trained("paper", "esc50", "--network paper --recipe adam --epochs 12")
+    """The paper's four stages, by its recipe, until the validation error stops falling."""
+    return trained("paper-4", "paper-size", "--network paper --stages 4 --split segments --epochs 200 --patience 25")
+
+
+def score_rows(title, model, corpus, split="test"):
+    for span, scores in evaluate(model, [labels(corpus)], split, None).breakdown()["overall"].items():
+        count, rmse, *shares = scores.values()
+        row(title, span, count, f"{rmse:.2f}", *(f"{share:.1f} %" for share in shares))
 
 
 def accuracy():
-    row(
-        "Test corpus",
-        "Network",
-        "Annoyance",
-        "Segments",
-        "RMSE",
-        "Median error",
-        "Over 10 % wrong",
-        "Fell back",
-        header=True,
-    )
+    row("Test corpus", *SCORES, header=True)
     for corpus in ("esc50-plain", "us8k", "esc50"):
-        for name, model in (("Earful's", earful.surrogate.load()), ("paper's", baseline())):
-            for span, scores in evaluate(model, [labels(corpus)], "test", None).breakdown()["overall"].items():
-                count, rmse, *shares = scores.values()
-                row(corpus, name, span, count, f"{rmse:.2f}", *(f"{share:.1f} %" for share in shares))
+        score_rows(corpus, earful.surrogate.load(), corpus)
+
+
+def paper():
+    row("The paper's network", *SCORES, header=True)
+    score_rows("validation seconds", baseline(), "paper-size", "validation")
+    score_rows("test seconds", baseline(), "paper-size")
+    score_rows("unseen recordings", baseline(), "us8k")
 
 
 def engine():
@@ -129,5 +132,5 @@ def speed():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ["accuracy", "engine", "stages", "speed"]:
+    for part in sys.argv[2:] or ["accuracy", "engine", "paper", "stages", "speed"]:
         globals()[part]()

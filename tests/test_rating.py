@@ -1,5 +1,6 @@
 """Models of a panel. Tables are in test_rating_tables.py, and the default model's promises in test_default_model.py."""
 
+import json
 import subprocess
 import sys
 
@@ -12,6 +13,8 @@ import earful
 from earful.audio.signals import noise, tone
 from earful.rating import RatingModel, load, mfcc
 from earful.rating.features import Needs, describe
+from earful.rating.learner import Options
+from earful.rating.networks import trained
 from earful.rating.terms import SAME_IN_BOTH_EARS
 from earful.rating.validation import grouped_folds
 
@@ -103,6 +106,19 @@ def test_each_model_learns_and_rates_the_same_from_its_file(tmp_path, name, epoc
         load(path)
 
 
+def test_a_cnn_stops_when_its_validation_loss_does_and_keeps_its_best_epoch():
+    """The classes are random, so the network can only learn its training set by heart."""
+    rng = np.random.default_rng(0)
+    inputs, classes = rng.normal(size=(40, 1, 20, 26)), rng.integers(5, size=40)
+    stopped, history = trained(inputs, classes, Options(patience=4))
+    losses = [entry["validation_loss"] for entry in history]
+    assert len(history) < 100
+    assert min(losses) > losses[-5] - 1e-3
+    # More patience trains for longer and finds nothing better, so it gives the same network.
+    patient, longer = trained(inputs, classes, Options(patience=8))
+    assert (len(longer), patient) == (len(history) + 4, stopped)
+
+
 def test_a_classic_model_refuses_what_it_cannot_rate():
     sounds, means = panels.panel(0, classic=True)
     model = RatingModel("bayesian").fit(sounds[:22], means[:22])
@@ -126,7 +142,10 @@ def test_learn_reports_on_a_cnn(wav, run, opened, tmp_path):
     for n in range(8):
         wav(f"d/s{n}.wav", np.column_stack([noise(50 + 4 * n, 1, seed=n)] * 2))
     (tmp_path / "r.csv").write_text("file,rating\n" + "".join(f"S{n},{10 + 10 * n}\n" for n in range(8)))
-    run("learn", "r.csv", "--audio", "d", "--pa-per-unit", 1, "-o", "m", "--model", "mfcc-cnn", "--epochs", 2)
+    cnn = ["--model", "mfcc-cnn", "--epochs", 2, "--patience", 5]
+    done = run("learn", "r.csv", "--audio", "d", "--pa-per-unit", 1, "-o", "m", *cnn, "--json")
+    assert json.loads(done.stdout)["epochs"] == [2] * 5
+    assert "validation_loss" in load("m").learner.state["history"][0]
     page = opened(tmp_path / "m.report.html")
     assert page.locator("img").count() == 3
     assert "an approximation of mfcc-cnn" in page.inner_text("body")

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import keys
@@ -18,12 +19,28 @@ from test_cluster import cluster
 
 import earful
 from earful.audio.signals import at_level, noise, tone
+from earful.cli import surrogate as cli_surrogate
 from earful.metrics import fluctuation
 from earful.support import onnx_file
 from earful.surrogate import frontend, model, training
 from earful.surrogate.corpus import SPLITS, find_clips, split_of
 from earful.surrogate.dataset import read_examples
-from earful.surrogate.networks import BandNetwork, PaperNetwork, zwicker
+from earful.surrogate.networks import BandNetwork, LongConvolution, PaperNetwork, zwicker
+
+# What the model card in docs/surrogate.md promises for annoyances up to 100, at any level.
+CARD_MEDIAN_ERROR, CARD_SHARE_OVER_10_PERCENT, CARD_SHARE_OVER_20_PERCENT = 0.014, 0.05, 0.01
+CARD_RMSE_ON_RECORDINGS = 1.0
+
+
+def assert_as_accurate_as_the_card_says(estimated, truth):
+    relative = (abs(estimated - truth) / np.maximum(truth, 1e-3))[truth <= 100]
+    assert np.median(relative) <= CARD_MEDIAN_ERROR
+    assert np.mean(relative > 0.1) <= CARD_SHARE_OVER_10_PERCENT
+    assert np.mean(relative > 0.2) <= CARD_SHARE_OVER_20_PERCENT
+
+
+def random_segments(count):
+    return np.array([soxr.resample(random_sound(seed, 1), 48000, 16000) for seed in range(count)])
 
 
 def exact(segments):
@@ -112,11 +129,103 @@ def test_a_stopped_training_of_the_papers_network_resumes_to_the_same_model(labe
 
     with pytest.raises(KeyboardInterrupt):
         training.train([labels[0]], tmp_path / "a.onnx", schedule, stop)
-    steps = []
+    assert cli_surrogate._is_checkpoint(tmp_path / "a.onnx.checkpoint")
+    steps, schedule = [], replace(schedule, epochs=3, patience=5)
     resumed = training.train([labels[0]], tmp_path / "a.onnx", schedule, lambda done, total: steps.append(done / total))
-    assert steps[0] > 0.5
+    assert steps[0] > 1 / 3
     assert resumed == training.train([labels[0]], tmp_path / "b.onnx", schedule, lambda done, total: None)
     assert earful.surrogate.load("a.onnx").predict(noise(60, 1, 16000)[None]).annoyance.shape == (1,)
+
+
+@pytest.mark.long
+def test_training_stops_on_a_plateau_and_keeps_the_best_epoch(labels, call):
+    train = ["surrogate", "train", labels[0], "--network", "paper", "--stages", 2]
+    said = call(*train, "-o", "m.onnx", "--epochs", 40, "--patience", 1).stderr
+    description = earful.surrogate.load("m.onnx").description
+    *falling, best, last = description["history"]
+    assert [entry["loss"] for entry in falling] == sorted((entry["loss"] for entry in falling), reverse=True)
+    assert last["loss"] >= best["loss"]
+    assert description["validation_rmse"] == pytest.approx(best["rmse"])
+    assert f"epoch {len(falling) + 1} of {len(falling) + 2}" in said
+
+
+def test_an_epoch_that_diverged_is_never_the_best():
+    assert training.best_epoch([{"loss": loss} for loss in (np.nan, 3, 2, np.inf, 2)]) == 3
+    assert training.best_epoch([{"loss": np.nan}]) == 0
+
+
+def test_training_replaces_its_own_files_and_no_others(labels, call, tmp_path):
+    train = ["surrogate", "train", labels[0], "--network", "paper", "--stages", 2, "--epochs", 1, "-o"]
+    model_file, checkpoint = tmp_path / "m.onnx", tmp_path / "m.onnx.checkpoint"
+
+    for users_file in (model_file, checkpoint):
+        torch.save({"weights": torch.ones(3)}, users_file)
+        content = users_file.read_bytes()
+        assert f"{users_file.name} exists" in call(*train, model_file, status=2).stderr
+        assert (list(tmp_path.iterdir()), users_file.read_bytes()) == ([users_file], content)
+        users_file.unlink()
+
+    manifest = labels[0] / "labels.json"
+    content = manifest.read_bytes()
+    assert "also an input" in call(*train, manifest, "--overwrite", status=2).stderr
+    assert manifest.read_bytes() == content
+
+    model_file.write_text("notes")
+    checkpoint.write_text("notes")
+    call(*train, model_file, "--overwrite")
+    call(*train, model_file, "--seed", 1)
+    assert earful.surrogate.load(model_file).description["seed"] == 1
+    assert list(tmp_path.iterdir()) == [model_file]
+
+
+def test_a_held_out_second_is_in_no_training_example(wav, call):
+    """Each second is a tone of its own, so a variant shows in its spectrum which seconds it was made of."""
+    pitches_hz = 500 + 200 * np.arange(24)
+    wav("d/a.wav", np.concatenate([tone(hz, 60, 1, 16000) for hz in pitches_hz]), 16000)
+    call(
+        "surrogate",
+        "label",
+        "d",
+        "-o",
+        "out",
+        "--levels",
+        50,
+        70,
+        "--copies",
+        2,
+        "--variants",
+        12,
+        "--split",
+        "segments",
+    )
+    heard = {split: [] for split in SPLITS}
+    for example in read_examples([Path("out")], SPLITS, by_segment=True):
+        assert example.kind == "segment" or example.split == "train"
+        heard[example.split].append(abs(np.fft.rfft(example.pressure)).argmax())
+    held_out = heard["validation"] + heard["test"]
+    assert held_out
+    assert not set(held_out) & set(heard["train"])
+    assert not set(heard["validation"]) & set(heard["test"])
+    assert set(pitches_hz) <= {*held_out, *heard["train"]}
+    assert "--split segments" in call("surrogate", "train", "out", "-o", "m.onnx", status=2).stderr
+
+
+def test_labels_for_testing_stay_unseen_under_the_papers_split(wav, call):
+    wav("d/a.wav", noise(60, 12, 16000), 16000)
+    call("surrogate", "label", "d", "-o", "out", "--pa-per-unit", 1, "--test-only")
+    assert [example.split for example in read_examples([Path("out")], SPLITS, by_segment=True)] == ["test"] * 12
+
+
+@pytest.mark.parametrize(
+    ("channels", "kernel", "stride", "length"), [(1, 512, 10, 16502), (10, 256, 5, 1051), (3, 7, 2, 20)]
+)
+def test_the_convolution_by_fft_has_the_values_and_gradients_of_a_plain_one(channels, kernel, stride, length):
+    layer = LongConvolution(channels, 4, kernel, stride).double()
+    signals = torch.randn(2, channels, length, dtype=torch.float64, requires_grad=True)
+    results = []
+    for outputs in (layer(signals), torch.nn.Conv1d.forward(layer, signals)):
+        results.append([outputs, *torch.autograd.grad(outputs.square().sum(), [signals, *layer.parameters()])])
+    torch.testing.assert_close(*results)
 
 
 @pytest.mark.parametrize("stages", [0, 2, 3, 4, 5])
@@ -156,19 +265,28 @@ def test_a_damaged_or_newer_model_file_is_named(tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("corpus", ["esc50", "us8k"])
-def test_the_shipped_network_meets_its_targets_on_unseen_recordings(shared, corpus):
+@pytest.mark.parametrize(("corpus", "levels_db", "most_exact"), [("esc50", (30, 100), 0.15), ("us8k", (45, 85), 0.02)])
+def test_the_shipped_network_keeps_its_card_on_unseen_recordings(shared, corpus, levels_db, most_exact):
     clips = [
         c for c in find_clips([shared / "data/urban" / corpus], {}) if corpus == "us8k" or split_of(c.source) == "test"
     ]
     rng, sounds = np.random.default_rng(0), [soundfile.read(clip.path)[0] for clip in clips]
     seconds = [s[start : start + 16000] for s in sounds for start in range(0, len(s) - 15999, 16000)]
-    segments = np.array([at_level(second, rng.uniform(45, 85)) for second in seconds if second.std()])
+    segments = np.array([at_level(second, rng.uniform(*levels_db)) for second in seconds if second.std()])
     result, truth = earful.surrogate.load().predict(segments), exact(segments)
-    error = (result.annoyance - truth)[truth <= 100]
-    assert np.sqrt(np.mean(error**2)) <= 1.5
-    assert np.median(abs(error) / truth[truth <= 100]) <= 0.03
-    assert result.exact[truth <= 100].mean() <= 0.02
+    assert_as_accurate_as_the_card_says(result.annoyance, truth)
+    assert np.sqrt(np.mean((result.annoyance - truth)[truth <= 100] ** 2)) <= CARD_RMSE_ON_RECORDINGS
+    assert result.exact[truth <= 100].mean() <= most_exact
+
+
+@pytest.mark.long
+@pytest.mark.filterwarnings("ignore::earful.RangeWarning")
+def test_the_shipped_network_keeps_its_card_on_random_sounds_at_any_level():
+    """It takes several hundred sounds to tell a share of 5 % from one of 3 or 8 %."""
+    segments = random_segments(600)
+    result = earful.surrogate.load().predict(segments)
+    assert_as_accurate_as_the_card_says(result.annoyance, exact(segments))
+    assert result.exact.mean() < 0.4
 
 
 @pytest.mark.filterwarnings("ignore::earful.RangeWarning")
@@ -184,17 +302,13 @@ def test_silence_is_zero_and_strange_input_gives_no_wild_number():
         np.sign(tone(100, 60, 1, 16000)) * 0.3,
         noise(60, 1, 16000) + 5,
     ]
-    segments = np.array(
-        [
-            np.zeros(16000),
-            np.ones(16000),
-            *strange,
-            *(soxr.resample(random_sound(seed, 1), 48000, 16000) for seed in range(90)),
-        ]
-    )
+    segments = np.array([np.zeros(16000), np.ones(16000), *strange, *random_segments(90)])
     result = earful.surrogate.load().predict(segments)
     assert (result.annoyance[:2].tolist(), result.exact[:3].tolist()) == ([0, 0], [False, False, True])
-    assert result.annoyance == pytest.approx(exact(segments), rel=0.25, abs=0.5)
+    truth, count = exact(segments), 2 + len(strange)
+    assert result.annoyance[:count] == pytest.approx(truth[:count], rel=0.1, abs=1e-4)
+    # The card allows 1 % of sounds an error above 20 %. Of 90, that is none.
+    assert result.annoyance == pytest.approx(truth, rel=0.2, abs=1e-4)
     assert earful.surrogate.load().predict(np.empty((0, 16000))).annoyance.shape == (0,)
     for wrong, cause in [(segments[:, :8000], "shape"), (segments.astype(int), "integers"), (segments * np.nan, "NaN")]:
         with pytest.raises(earful.SignalError, match=cause):
@@ -227,9 +341,9 @@ def test_seconds_with_much_treble_are_computed_exactly_and_say_so(sizes):
     assert [row["engine"] for row in ours[::2]][2:9:2] == ["surrogate", "surrogate", "exact", "surrogate"]
     assert (ours[28]["annoyance"], ours[-1]["engine"]) == (0, "exact")
     for row, true in zip(ours, truth, strict=True):
-        assert row["annoyance"] == pytest.approx(
-            true["annoyance"], rel=2e-3 if row["engine"] == "exact" else 0.25, abs=0.05
-        )
+        if row["engine"] == "exact":
+            assert row["annoyance"] == pytest.approx(true["annoyance"], rel=2e-3, abs=0.05)
+    assert_as_accurate_as_the_card_says(*(np.array([row["annoyance"] for row in rows]) for rows in (ours, truth)))
 
 
 def test_the_command_estimates_rows_without_pytorch(wav, run, tmp_path):

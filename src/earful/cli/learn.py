@@ -45,6 +45,7 @@ def learn(
         str, Option(metavar="NAME", help="segments also scores on parts of the training sounds, which is optimistic.")
     ] = "recordings",
     epochs: Annotated[int | None, Option(min=1, metavar="N", help="For the CNNs; by default the paper's 1000.")] = None,
+    patience: options.Patience = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="The HTML report. By default beside the model.")] = None,
     as_json: options.Json = False,
     part: options.Part,
@@ -100,6 +101,7 @@ def learn(
         direction=direction or answers.direction,
         ecma=ecma,
         epochs=epochs,
+        patience=patience,
         seed=seed,
     )
     needs = learned.needs_to_learn(by_segment)

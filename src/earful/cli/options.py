@@ -51,6 +51,10 @@ MqttCa = Annotated[
 MqttCredentials = Annotated[
     Path | None, Option("--mqtt-credentials", metavar="FILE", help="A file with the broker's USER:PASSWORD.")
 ]
+Patience = Annotated[
+    int | None,
+    Option(min=1, metavar="N", help="Stop training a CNN once N epochs have not lowered the validation error."),
+]
 Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="The seed of all random draws.")]
 Channels = Annotated[
     list[str] | None,

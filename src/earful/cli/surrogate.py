@@ -50,6 +50,7 @@ def label(
         list[Path] | None, Option(metavar="PATH", help="Leave out the recordings that also occur in this corpus.")
     ] = None,
     test_only: Annotated[bool, Option("--test-only", help="Put everything into the test split.")] = False,
+    split: Split = "recordings",
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
@@ -66,7 +67,7 @@ def label(
     stated = calibration.stated()
     if levels and any(stated.values()):
         raise EarfulError("Give either a calibration or --levels.")
-    recipe = labelling.Recipe(levels, copies, variants, scenes, synthetic, test_only, seed)
+    recipe = labelling.Recipe(levels, copies, variants, scenes, synthetic, test_only, seed, options.by_segment(split))
     excluded = {clip.source for clip in corpus.find_clips(exclude, {})} if exclude else set()
     clips = [
         clip
@@ -96,6 +97,7 @@ def train(
     epochs: Annotated[
         int | None, Option(min=1, metavar="N", help="By default 60, and 70 in the paper's recipe.")
     ] = None,
+    patience: options.Patience = None,
     split: Split = "recordings",
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
@@ -113,13 +115,15 @@ def train(
     planned = [(output, outputs.model(KIND)), (checkpoint, outputs.Kind("a checkpoint of training", _is_checkpoint))]
     outputs.check_outputs(planned, _files_in(labels), overwrite)
     recipe = recipe or ("paper" if network == "paper" else "adam")
-    schedule = training.Schedule(
-        network, stages, recipe, epochs or (70 if recipe == "paper" else 60), options.by_segment(split), seed
-    )
+    epochs = epochs or (70 if recipe == "paper" else 60)
+    schedule = training.Schedule(network, stages, recipe, epochs, options.by_segment(split), seed, patience)
     with terminal.ProgressBar(resumable=True, activity="Training") as bar:
         description = training.train(labels, output, schedule, bar.show)
+    history = description["history"]
     terminal.say(
-        f"Wrote {output}: RMSE {description['validation_rmse']:.2f} on the validation's plain segments up to 100."
+        f"Wrote {output}: RMSE {description['validation_rmse']:.2f} on the validation's plain segments up to 100. "
+        f"It is the network of epoch {training.best_epoch(history)} of {len(history)}, which had the least "
+        "validation error."
     )
 
 

@@ -34,7 +34,7 @@ class BinauralMfccCnn(Learner):
 
         inputs, classes = [self.inputs(item) for item in items], self.scale.classes(ratings)
         labels = np.repeat(classes, [len(seconds) for seconds in inputs])
-        self.onnx, history = trained(np.concatenate(inputs), labels, self.options.epochs, self.options.seed)
+        self.onnx, history = trained(np.concatenate(inputs), labels, self.options)
         self.session = onnx_file.session(self.onnx)
         middles = np.linspace(self.scale.low, self.scale.high, 11)[1::2]
         means = [ratings[classes == c].mean() if c in classes else middles[c] for c in range(5)]

@@ -41,12 +41,13 @@ class Item:
 
 @dataclass(frozen=True)
 class Options:
-    """The user's choices. `columns` and `direction` are for the default model, and `epochs` for the CNNs."""
+    """The user's choices. `columns` and `direction` are for the default model, `epochs` and `patience` for CNNs."""
 
     columns: tuple[str, ...] = ()
     direction: str = "auto"
     seed: int = 0
     epochs: int | None = None
+    patience: int | None = None
 
 
 class Learner(ABC):

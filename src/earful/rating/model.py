@@ -75,7 +75,10 @@ class RatingModel:
     ecma : bool
         Add loudness, tonality and roughness by ECMA-418-2 to the features.
     epochs : int, optional
-        For the CNNs.
+        The most passes that a CNN makes through its training set. By default the paper's 1,000.
+    patience : int, optional
+        Keep a fifth of a CNN's training seconds for validation, and stop once this many epochs have not lowered the
+        loss on them.
     seed : int
         For the networks. The default model has no random part.
 
@@ -112,6 +115,8 @@ class RatingModel:
     #: The paper's optimistic protocol, if it was asked for.
     segment_scores: dict[str, Scores] | None = None
     folds: int
+    #: For a CNN, how many epochs each of its fits in the cross-validation ran.
+    epochs_run: Sequence[int] = ()
     drivers: list[Driver]
 
     def __init__(
@@ -123,6 +128,7 @@ class RatingModel:
         direction: str = "auto",
         ecma: bool = False,
         epochs: int | None = None,
+        patience: int | None = None,
         seed: int = 0,
     ) -> None:
         self._parameters: dict[str, Any] = {
@@ -132,11 +138,13 @@ class RatingModel:
             "direction": direction,
             "ecma": ecma,
             "epochs": epochs,
+            "patience": patience,
             "seed": seed,
         }
         names = [models] if isinstance(models, str) else models
         self.models = [valid_choice("model", name, LEARNERS) for name in names]
-        self.scale, self.ecma, self.epochs, self.seed = Scale(*scale), ecma, epochs, seed
+        self.scale, self.ecma = Scale(*scale), ecma
+        self.epochs, self.patience, self.seed = epochs, patience, seed
         self._direction = valid_choice("direction", direction, DIRECTIONS)
         self._chosen, self.headings = chosen_columns(features or ())
         if self._chosen and DEFAULT not in self.models:
@@ -236,7 +244,7 @@ class RatingModel:
         self._check_training_set(training, means, labels)
         numbers = np.unique(labels, return_inverse=True)[1]
         items = [Item(sound, group) for sound, group in zip(training, numbers.tolist(), strict=True)]
-        options = Options(columns, self._direction, self.seed, self.epochs)
+        options = Options(columns, self._direction, self.seed, self.epochs, self.patience)
         lines = [name for name, column in LINES.items() if all(column in sound.values for sound in training)]
         if missing := [LINES[name] for name in self.models if name in LINES and name not in lines]:
             raise EarfulError(f"The table of features has no {missing[0]}.")
@@ -247,6 +255,7 @@ class RatingModel:
         validation = Validation(makers, candidates, items, means, self.scale, progress)
         (self.scores, self.name), self.folds = validation.by_recording(), validation.folds
         self.segment_scores = validation.by_segment(self.seed) if by_segment else None
+        self.epochs_run = validation.epochs.get(self.name, ())
         self.learner = makers[self.name]()
         self.learner.fit(items, means)
 
@@ -391,7 +400,11 @@ class RatingModel:
             "drivers": [vars(driver) for driver in self.drivers],
             "by_recording": scored(self.scores),
         }
-        return summary | ({"by_segment_optimistic": scored(self.segment_scores)} if self.segment_scores else {})
+        if self.segment_scores:
+            summary["by_segment_optimistic"] = scored(self.segment_scores)
+        if self.epochs_run:
+            summary["epochs"] = list(self.epochs_run)
+        return summary
 
     def save(self, path: PathName) -> None:
         """Write the model as JSON or, for a CNN, as ONNX with that JSON inside. `earful.rating.load` opens it."""

@@ -84,6 +84,8 @@ class Validation:
     ) -> None:
         self._makers, self._candidates, self._items, self._ratings = makers, candidates, items, ratings
         self._groups, self._scale, self._advance = np.array([item.group for item in items]), scale, advance
+        #: For each CNN, how many epochs each of its fits in a fold ran.
+        self.epochs: dict[str, list[int]] = {}
         self._quick, count = all(make().quick for make in makers.values()), len(set(self._groups))
         self.folds = min(count, (count if count <= _MOST_SINGLE_FOLDS else 10) if self._quick else _SLOW_FOLDS)
 
@@ -117,6 +119,7 @@ class Validation:
         for training, testing in _stratified(classes, seed):
             for name, make in self._makers.items():
                 (learner := make()).fit([items[i] for i in training], ratings[training])
+                self._count_epochs(name, learner)
                 results[name].append(np.array(learner.predict_classes([items[i] for i in testing])))
             held.append(testing)
             self._advance(len(held), _SEGMENT_SPLITS)
@@ -128,10 +131,16 @@ class Validation:
 
     def _fold(self, held: Array) -> dict[str, Any]:
         training, testing = np.flatnonzero(~held), np.flatnonzero(held)
-        predictions: dict[str, Any] = {
-            name: self._held_out(make(), training, testing) for name, make in self._makers.items()
-        }
+        predictions: dict[str, Any] = {}
+        for name, make in self._makers.items():
+            learner = make()
+            predictions[name] = self._held_out(learner, training, testing)
+            self._count_epochs(name, learner)
         return predictions | {PROCEDURE: predictions[self._choice(training)]}
+
+    def _count_epochs(self, name: str, learner: Learner) -> None:
+        if history := learner.state.get("history"):
+            self.epochs.setdefault(name, []).append(len(history))
 
     def _held_out(self, learner: Learner, training: Array, testing: Array) -> tuple[Array, Array]:
         learner.fit([self._items[i] for i in training], self._ratings[training])

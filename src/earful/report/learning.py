@@ -56,7 +56,7 @@ def learning_document(model: RatingModel, panel: Panel, sounds: Mapping[str, Sou
     _equation(model, document)
     if history := model.learner.state.get("history"):
         document.heading("Training", brief=False)
-        document.figure(lambda: _curves(history), "Loss and accuracy on the training set by epoch")
+        document.figure(lambda: _curves(history), "Loss and accuracy by epoch")
         by_rating = [list(sounds)[place] for place in np.argsort(model.expected.rated)]
         names = (by_rating[0], by_rating[len(by_rating) // 2], by_rating[-1])
         shown = {name: classic for name in names if (classic := sounds[name].classic)}
@@ -200,12 +200,16 @@ def _against_rated(model: RatingModel, panel: Panel) -> "Figure":
 
 
 def _curves(history: list[dict[str, float]]) -> "Figure":
-    from earful.report.plots import BLUE, PHONE_WIDTH, panels
+    from earful.report.plots import BLUE, ORANGE, PHONE_WIDTH, panels
 
     figure, both = panels(2, 1, 4, PHONE_WIDTH)
     for axes, key in zip(both, ("loss", "accuracy"), strict=True):
-        axes.plot(range(1, len(history) + 1), [entry[key] for entry in history], color=BLUE)
-        axes.set(xlabel="Epoch", ylabel=f"Training {key}")
+        epochs = range(1, len(history) + 1)
+        axes.plot(epochs, [entry[key] for entry in history], color=BLUE, label="training")
+        if f"validation_{key}" in history[0]:
+            axes.plot(epochs, [entry[f"validation_{key}"] for entry in history], color=ORANGE, label="validation")
+        axes.set(xlabel="Epoch", ylabel=key.capitalize())
+    both[0].legend(frameon=False)
     return figure
 
 

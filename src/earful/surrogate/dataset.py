@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -72,17 +72,36 @@ def write_shard(examples: Iterable[dict[str, Any]], path: Path) -> None:
 def read_examples(
     folders: Sequence[Path], splits: Collection[str], kinds: Collection[str] = KINDS, by_segment: bool = False
 ) -> Iterator[Example]:
-    """`by_segment` draws the splits anew for each example, as the 2019 paper does, so recordings leak across them."""
+    """Read the examples of some splits.
+
+    With `by_segment` the splits are of segments, as in the 2019 paper, so one recording can be in several. Labels that
+    were split by recordings are then dealt anew, example by example. Labels that are for testing only stay so.
+    """
     for folder in folders:
+        purpose = made_for(folder)
+        if purpose == "segments" and not by_segment:
+            raise FileError(
+                f"{folder} was labelled with --split segments, so its splits share recordings. It serves only a model "
+                "that is trained with --split segments."
+            )
+        deals_anew = by_segment and purpose == "recordings"
         for name in _manifest(folder)["shards"]:
             with naming(folder / name), damage_in("a shard of labels"):
-                rows = _rows_of_shard(folder / name, None if by_segment else splits)
+                rows = _rows_of_shard(folder / name, None if deals_anew else splits)
             for place, row in enumerate(rows):
-                split = split_of(f"{row['file']} {place}") if by_segment else row["split"]
+                split = split_of(f"{row['file']} {place}") if deals_anew else row["split"]
                 if split in splits and row["kind"] in kinds:
                     parts = np.array([row[part] for part in PART_COLUMNS]).T
                     about = row["source"], row["category"], split, row["kind"], row["lzeq_db"]
                     yield Example(*about, parts, np.frombuffer(row["samples"], "<i2"), row["pa_per_unit"])
+
+
+def made_for(folder: Path) -> Literal["recordings", "segments", "testing"]:
+    """Tell whether the labels were split by recordings or by segments, or are for testing only."""
+    recipe = _manifest(folder)["recipe"]
+    if recipe["test_only"]:
+        return "testing"
+    return "segments" if recipe.get("by_segment") else "recordings"
 
 
 def _rows_of_shard(path: Path, splits: Collection[str] | None) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ import numpy as np
 from earful.metrics.annoyance import annoyance, annoyance_from
 from earful.support.errors import EarfulError
 from earful.support.kernels import Array
-from earful.surrogate.dataset import PAPER_RANGE, SEGMENT_RATE_HZ, read_examples
+from earful.surrogate.dataset import PAPER_RANGE, SEGMENT_RATE_HZ, made_for, read_examples
 from earful.surrogate.model import Surrogate
 
 _RANGES = (0, 10, 25, 50, PAPER_RANGE)
@@ -64,7 +64,7 @@ class Evaluation:
 def evaluate(
     model: Surrogate, folders: Sequence[Path], split: str, levels_db: tuple[float, float] | None
 ) -> Evaluation:
-    """The examples are split as they were for the model's training."""
+    """Score `model` on one split. The examples are split as they were for its training."""
     low_db, high_db = levels_db or (-np.inf, np.inf)
     by_segment = model.description["by_segment"]
     examples = [e for e in read_examples(folders, [split], ["segment"], by_segment) if low_db <= e.lzeq_db <= high_db]
@@ -76,7 +76,7 @@ def evaluate(
     timed = [example.pressure for example in examples[:: len(examples) // _TIMED + 1]]
     return Evaluation(
         model.network,
-        by_segment,
+        by_segment and any(made_for(folder) != "testing" for folder in folders),
         annoyance_from(*np.concatenate([example.parts for example in examples]).T),
         np.concatenate([prediction.annoyance for prediction in predictions]),
         np.concatenate([prediction.exact for prediction in predictions]),

@@ -46,8 +46,12 @@ class Recipe:
     synthetic: int = 0
     test_only: bool = False
     seed: int = 0
+    #: Deal each clip's seconds into the splits, as the 2019 paper does, in place of dealing whole recordings.
+    by_segment: bool = False
 
     def __post_init__(self) -> None:
+        if self.by_segment and self.test_only:
+            raise EarfulError("--test-only leaves nothing to split. Give either it or --split segments.")
         if self.levels_db and not 0 <= self.levels_db[0] <= self.levels_db[1] <= 120:
             raise EarfulError("levels must be a lowest and a highest level between 0 and 120 dB.")
         if not self.levels_db and (self.copies > 1 or self.variants or self.scenes or self.synthetic):
@@ -100,7 +104,9 @@ def label(
         "labels": {
             split: sum(n["labels"] for n, s in zip(notes, shards, strict=True) if s.split == split) for split in SPLITS
         },
-        **{key: [entry for note in notes for entry in note[key]] for key in ("too_short", "failed")},
+        # When seconds are split, a clip is read once for each split, and is listed here once.
+        "too_short": list(dict.fromkeys(entry for note in notes for entry in note["too_short"])),
+        "failed": list(dict.fromkeys(entry for note in notes for entry in note["failed"])),
         "calibration": sorted({source for note in notes for source in note["calibration"]}),
     }
     with replacing(folder / MANIFEST) as draft:
@@ -114,7 +120,7 @@ def _shards(clips: Sequence[Clip], folder: Path, recipe: Recipe) -> Iterator[_Sh
     for split in SPLITS:
         group: list[Clip] = []
         size = 0
-        for clip in (clip for clip in shuffled if ("test" if recipe.test_only else split_of(clip.source)) == split):
+        for clip in (clip for clip in shuffled if _has_part_in(split, clip, recipe)):
             group.append(clip)
             size += clip.path.stat().st_size if clip.path.exists() else 0
             if len(group) == _CLIPS_PER_SHARD or size > _BYTES_PER_SHARD:
@@ -126,6 +132,12 @@ def _shards(clips: Sequence[Clip], folder: Path, recipe: Recipe) -> Iterator[_Sh
     for split, numbers in (("train", range(training)), ("validation", range(training, recipe.synthetic))):
         for first in range(0, len(numbers), _SYNTHETIC_PER_SHARD):
             yield _Shard(folder, recipe, split, (), numbers[first : first + _SYNTHETIC_PER_SHARD])
+
+
+def _has_part_in(split: str, clip: Clip, recipe: Recipe) -> bool:
+    if recipe.test_only:
+        return split == "test"
+    return recipe.by_segment or split_of(clip.source) == split
 
 
 def _made(shards: Sequence[_Shard], scheduler: str | None) -> Iterator[None]:
@@ -166,15 +178,31 @@ def _sounds(shard: _Shard, rng: np.random.Generator, note: dict[str, Any]) -> It
         return np.arange(int(rng.uniform(*_SCENE_S) * 10) * MODEL_RATE_HZ // 10) / MODEL_RATE_HZ
 
     sounds = dict(_read(shard.clips, note))
+    if recipe.by_segment:
+        sounds = dict(_seconds_in(shard.split, sounds))
+    # Held-out seconds are too short to make anything of, and test recordings stay as they are.
+    has_extras = shard.split == "train" or (shard.split == "validation" and not recipe.by_segment)
     for clip, sound in sounds.items():
         for segment in sound[: len(sound) // len(second) * len(second)].reshape(-1, len(second)):
             yield from [(clip, "segment", segment)] * recipe.copies
-        for index in range(recipe.variants + recipe.scenes if shard.split != "test" else 0):
+        for index in range(recipe.variants + recipe.scenes if has_extras else 0):
             kind, t = ("variant", second) if index < recipe.variants else ("scene", scene_time())
             yield clip, kind, synthetic.variant(rng, t, sound, list(sounds.values()), SEGMENT_RATE_HZ)
     for number in shard.synthetic:
         kind, t = ("scene", scene_time()) if recipe.scenes and number % 12 == 0 else ("variant", second)
         yield None, kind, synthetic.synthetic_sound(rng, t)
+
+
+def _seconds_in(split: str, sounds: dict[Clip, Array]) -> Iterator[tuple[Clip, Array]]:
+    """Keep only the seconds of each clip that belong to `split`, so that no copy or variant holds another split's."""
+    for clip, sound in sounds.items():
+        kept = [
+            sound[second * SEGMENT_RATE_HZ : (second + 1) * SEGMENT_RATE_HZ]
+            for second in range(len(sound) // SEGMENT_RATE_HZ)
+            if split_of(f"{clip.path.name} {second}") == split
+        ]
+        if kept:
+            yield clip, np.concatenate(kept)
 
 
 def _read(clips: Sequence[Clip], note: dict[str, Any]) -> Iterator[tuple[Clip, Array]]:

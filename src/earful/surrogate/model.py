@@ -25,6 +25,8 @@ _BATCH = 256
 _TREBLE_BANDS, _MOST_TREBLE = frontend.CENTRE_HZ > 7000, 0.25
 _MOST_RUMBLE = 30  # The lowest band's power over the next one's. More may be infrasound, which leaks into the bands.
 _LEVEL_MARGIN_DB = 5
+# The error that the network expects may be this share of its estimate. It is mostly quiet sounds that exceed it.
+_MOST_RELATIVE_ERROR = 0.05
 _SILENT_POWER = 1e-3  # −30 dB
 _POWER, _SPREAD = frontend.POWER, frontend.SPREAD
 
@@ -92,6 +94,9 @@ class Surrogate:
             output,
             doubted,
         )
+        estimated = formula(*output[:, :4].T)
+        expected_error = output[:, 4] * error_unit(estimated)
+        doubted |= (estimated > 0) & (expected_error > _MOST_RELATIVE_ERROR * estimated)
         return output[:, :4], doubted
 
     def _run(self, inputs: Array) -> Array:
@@ -121,6 +126,11 @@ def _judge(
         doubted[n] = power > _SILENT_POWER and not trusted
         if total == 0:
             output[n, :4] = 0
+
+
+def error_unit(annoyance: Any) -> Any:
+    """Give the unit in which the network states its expected error, for an array or a tensor of annoyances."""
+    return 0.4 + 0.015 * annoyance
 
 
 def with_mode(features: Array, continuous: Any) -> Array:

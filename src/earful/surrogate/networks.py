@@ -1,6 +1,7 @@
 """The 2019 paper's network on raw samples, and Earful's on the front end's features."""
 
 import torch
+from scipy.fft import next_fast_len
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -10,6 +11,32 @@ from earful.surrogate.dataset import SEGMENT_RATE_HZ
 # The paper's Table 3: each stage's kernel length, filters and stride.
 _PAPER_STAGES = ((512, 10, 10), (256, 20, 5), (128, 40, 2), (64, 60, 2), (32, 80, 1))
 _WIDTH = 64
+
+
+class LongConvolution(nn.Conv1d):
+    """A strided convolution without padding, computed by FFT, which is several times faster for long kernels.
+
+    It is exported to ONNX as an ordinary convolution.
+    """
+
+    def forward(self, signals: Tensor) -> Tensor:
+        if torch.onnx.is_in_onnx_export():
+            return super().forward(signals)
+        (stride,), (kernel,) = self.stride, self.kernel_size
+        length = signals.shape[2]
+        fft_length = next_fast_len(-(-length // stride), real=True)
+
+        def spectra(rows: Tensor) -> Tensor:
+            """Deal each channel's samples into `stride` channels, so that the stride becomes 1, and transform those."""
+            padded = functional.pad(rows, (0, fft_length * stride - rows.shape[2]))
+            phases = torch.unflatten(padded, 2, (fft_length, stride)).transpose(2, 3).flatten(1, 2)
+            by_frequency: Tensor = torch.fft.rfft(phases).permute(2, 0, 1).contiguous()
+            return by_frequency
+
+        products = spectra(signals) @ spectra(self.weight).mH
+        steps = (length - kernel) // stride + 1
+        outputs: Tensor = torch.fft.irfft(products.permute(1, 2, 0), fft_length)[:, :, :steps]
+        return outputs if self.bias is None else outputs + self.bias[:, None]
 
 
 class PaperNetwork(nn.Module):
@@ -24,7 +51,7 @@ class PaperNetwork(nn.Module):
             padding = (steps - 1) * stride + kernel - length
             layers += [
                 nn.ConstantPad1d((padding // 2, padding - padding // 2), 0),
-                nn.Conv1d(channels, filters, kernel, stride),
+                LongConvolution(channels, filters, kernel, stride),
             ]
             layers += [nn.BatchNorm1d(filters), nn.ReLU(), nn.MaxPool1d(2)]
             length, channels = steps // 2, filters
@@ -40,7 +67,7 @@ class BandNetwork(nn.Module):
     """Convolutions along the bands. They scale the front end's own rough estimate of each part, band by band.
 
     The input is (n, features + 1, bands), whose last row is 1 for continuous analysis and 0 for a segment alone.
-    The output is (n, 5): the four parts, and the expected error of annoyance in units of `error_unit`.
+    The output is (n, 5): the four parts, and the expected error of annoyance in units of `model.error_unit`.
     """
 
     shift: Tensor
@@ -94,8 +121,3 @@ def zwicker(parts: Tensor) -> Tensor:
     sharp = 0.25 * functional.relu(sharpness - 1.75) * torch.log10(loudness + 10)
     modulated = 2.18 * (0.4 * fluctuation + 0.6 * roughness) / (loudness + 1e-6) ** 0.4
     return loudness * (1 + torch.sqrt(sharp**2 + modulated**2 + 1e-10))
-
-
-def error_unit(annoyance: Tensor) -> Tensor:
-    """What counts as one unit of error: absolute for quiet sounds, and relative for loud ones."""
-    return 0.4 + 0.015 * annoyance

@@ -5,7 +5,7 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -22,8 +22,8 @@ from earful.support.atomic import replacing
 from earful.support.errors import EarfulError
 from earful.surrogate import frontend
 from earful.surrogate.dataset import PAPER_RANGE, SEGMENT_RATE_HZ, Example, read_examples
-from earful.surrogate.model import FORMAT, KIND, with_mode
-from earful.surrogate.networks import BandNetwork, PaperNetwork, error_unit, zwicker
+from earful.surrogate.model import FORMAT, KIND, error_unit, with_mode
+from earful.surrogate.networks import BandNetwork, PaperNetwork, zwicker
 from earful.surrogate.streaming import scene_features
 
 _DOUBTED_SHARE = 0.008  # Of the validation's plain segments, this share is left to the exact models.
@@ -40,6 +40,8 @@ class Schedule:
     epochs: int = 60
     by_segment: bool = False
     seed: int = 0
+    #: Stop once this many epochs in a row have not lowered the validation loss.
+    patience: int | None = None
 
     def __post_init__(self) -> None:
         valid_choice("network", self.network, ("bands", "paper"))
@@ -66,6 +68,12 @@ def checkpoint_of(model: Path) -> Path:
     return model.with_name(f"{model.name}.checkpoint")
 
 
+def best_epoch(history: Sequence[dict[str, float]]) -> int:
+    """Find the epoch with the least validation loss, counting from 1. It is 0 if no epoch has a finite loss."""
+    finite = [(entry["loss"], epoch) for epoch, entry in enumerate(history, 1) if math.isfinite(entry["loss"])]
+    return min(finite)[1] if finite else 0
+
+
 def train(
     folders: Sequence[Path], path: Path, schedule: Schedule, progress: Callable[[float, float], None]
 ) -> dict[str, Any]:
@@ -76,10 +84,11 @@ def train(
     network = _network(schedule, training).to(device)
     batches = math.ceil(len(training.targets) / 128)
     optimiser, rates = _optimiser(network, schedule, batches * schedule.epochs)
-    key = hashlib.sha256(repr(schedule).encode() + training.targets.numpy().tobytes()).hexdigest()
     checkpoint = checkpoint_of(path)
-    state = _resumed(checkpoint, key, network, optimiser, rates)
+    state = _resumed(checkpoint, _key(schedule, training), network, optimiser, rates)
     for epoch in range(len(state["history"]), schedule.epochs):
+        if schedule.patience and epoch - best_epoch(state["history"]) >= schedule.patience:
+            break
         torch.manual_seed(schedule.seed * 100_003 + epoch)
         network.train()
         for step, index in enumerate(torch.randperm(len(training.targets)).tensor_split(batches)):
@@ -92,7 +101,7 @@ def train(
             progress(epoch * batches + step + 1, schedule.epochs * batches)
         outputs = _outputs(network, validation, device)
         state["history"].append({"loss": _loss(outputs, validation.targets).item(), "rmse": _rmse(outputs, validation)})
-        if state["history"][-1]["loss"] <= min(entry["loss"] for entry in state["history"]):
+        if best_epoch(state["history"]) == epoch + 1:
             state["best"] = {name: value.cpu().clone() for name, value in network.state_dict().items()}
         with replacing(checkpoint) as draft:
             torch.save(
@@ -160,6 +169,15 @@ def _optimiser(network: nn.Module, schedule: Schedule, steps: int) -> tuple[torc
     )
 
 
+def _key(schedule: Schedule, training: _Examples) -> str:
+    """Identify what a checkpoint must share with a run to be resumed by it.
+
+    When to stop is no part of that, except that the "adam" recipe's rates depend on the number of epochs.
+    """
+    course = replace(schedule, patience=None, epochs=schedule.epochs if schedule.recipe == "adam" else 0)
+    return hashlib.sha256(repr(course).encode() + training.targets.numpy().tobytes()).hexdigest()
+
+
 def _resumed(checkpoint: Path, key: str, network: nn.Module, optimiser: Any, rates: Any) -> dict[str, Any]:
     # Anything else in its place is there with --overwrite, and is replaced.
     with suppress(OSError, KeyError, TypeError, EOFError, RuntimeError, UnpicklingError):
@@ -185,7 +203,8 @@ def _loss(outputs: Tensor, targets: Tensor) -> Tensor:
     part_errors = (torch.log(outputs[:, :4] + softness) - torch.log(targets + softness)).abs()
     doubt = error.detach().abs() / outputs[:, 4] + torch.log(outputs[:, 4])  # The likelihood of a Laplace error.
     overall = functional.huber_loss(error, torch.zeros_like(error), delta=2) / 2
-    return overall + (part_errors @ targets.new_tensor([8.0, 6, 2, 2])).mean() + 0.05 * doubt.mean()
+    loss: Tensor = overall + (part_errors @ targets.new_tensor([8.0, 6, 2, 2])).mean() + 0.05 * doubt.mean()
+    return loss
 
 
 def _outputs(network: nn.Module, examples: _Examples, device: torch.device) -> Tensor:
