@@ -2,7 +2,6 @@
 
 import hmac
 import io
-import secrets
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import segno
-from fastapi import APIRouter, Body, Depends, FastAPI, HTTPException, Query, Response
+from fastapi import Body, FastAPI, HTTPException, Query, Response
 
 from earful.jury.export import stored_ratings
 from earful.jury.headphones import REFERENCE_HZ
@@ -20,6 +19,7 @@ from earful.jury.playback import Playback
 from earful.jury.precision import precision
 from earful.jury.store import Store
 from earful.jury.study import METHODS, Study
+from earful.support.web import secret_routes
 from earful.tables.writing import write_table
 
 _LONGEST_LINK = 500
@@ -32,7 +32,7 @@ def add_operator_routes(
     # The tone's address stays in the history of every device, so it must not give the operator's away.
     tone_token = hmac.new(secret.encode(), b"tone", "sha256").hexdigest()[:_TONE_TOKEN_DIGITS]
     _add_tone_routes(app, render, playback, tone_token)
-    routes = _router("/operator", secret)
+    routes = secret_routes("/operator", secret)
 
     @app.get("/operator")
     def closed() -> Response:
@@ -104,7 +104,7 @@ def add_operator_routes(
 
 
 def _add_tone_routes(app: FastAPI, render: Render, playback: Playback, secret: str) -> None:
-    routes = _router("/tone", secret)
+    routes = secret_routes("/tone", secret)
 
     @routes.get("")
     def page() -> Response:
@@ -115,13 +115,3 @@ def _add_tone_routes(app: FastAPI, render: Render, playback: Playback, secret: s
         return audio_response(playback.reference(rate))
 
     app.include_router(routes)
-
-
-def _router(prefix: str, secret: str) -> APIRouter:
-    """Routes below `prefix`/`secret`. With another token they do not exist."""
-
-    async def admit(token: str) -> None:
-        if not secrets.compare_digest(token.encode(), secret.encode()):
-            raise HTTPException(404)
-
-    return APIRouter(prefix=prefix + "/{token}", dependencies=[Depends(admit)])

@@ -1,13 +1,12 @@
 """The collector's web server: the page, the JSON that it reads, the CSV export and Prometheus's metrics."""
 
 import math
-import secrets
 from collections.abc import Awaitable, Callable, Collection
 from itertools import chain
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
 
@@ -28,12 +27,7 @@ def application(database: Database, token: str | None, site: Site | None = None)
     app, render = web.application("earful.network", loopback=token is None)
     site = site or Site()
     views.warm_up()
-
-    def admit(request: Request) -> None:
-        if token and not secrets.compare_digest(request.path_params["token"].encode(), token.encode()):
-            raise HTTPException(404)
-
-    routes = APIRouter(prefix="/view/{token}" if token else "", dependencies=[Depends(admit)])
+    routes = web.secret_routes("/view", token) if token else APIRouter()
 
     @routes.get("/")
     def page() -> Response:

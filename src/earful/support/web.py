@@ -1,6 +1,7 @@
 """What Earful's servers share: loopback by default, strict headers, and pages with escaped text."""
 
 import ipaddress
+import secrets
 import socket
 from collections.abc import Awaitable, Callable
 from importlib.resources import files
@@ -8,7 +9,7 @@ from typing import Any
 
 import jinja2
 import uvicorn
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 
 from earful.support.errors import EarfulError
@@ -72,6 +73,16 @@ def application(package: str, *, loopback: bool) -> tuple[FastAPI, Callable[...,
         return HTMLResponse(templates.get_template(template).render(**values), status)
 
     return app, render
+
+
+def secret_routes(prefix: str, secret: str) -> APIRouter:
+    """Make a router for the routes below `prefix`/`secret`. With another token they do not exist."""
+
+    async def admit(token: str) -> None:
+        if not secrets.compare_digest(token.encode(), secret.encode()):
+            raise HTTPException(404)
+
+    return APIRouter(prefix=prefix + "/{token}", dependencies=[Depends(admit)])
 
 
 def listen(host: str, port: int) -> tuple[socket.socket, str]:

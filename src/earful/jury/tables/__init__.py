@@ -5,6 +5,5 @@ those, with `extras` to tell what in a wide table is no rating. `reading` joins 
 """
 
 from earful.jury.tables.reading import read_ratings
-from earful.jury.tables.sheet import headings
 
-__all__ = ["headings", "read_ratings"]
+__all__ = ["read_ratings"]

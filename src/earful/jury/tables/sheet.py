@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from earful.audio.formats import SUFFIXES
-from earful.audio.scale import PathName
 from earful.jury.ratings import ICBEN, Scale
-from earful.support.errors import FileError, naming
+from earful.support.errors import FileError
 from earful.support.sheets import Line, plain_heading, read_frame, read_table
 from earful.support.words import listed, name_key
 
@@ -103,13 +102,6 @@ def read_sheet(table: Any, named: Mapping[str, str]) -> Sheet | None:
     sheet = next(sheet for sheet in found if lines[0].cells.keys() <= set(sheet.headings))
     sheet.lines = lines
     return sheet
-
-
-def headings(path: PathName, columns: Mapping[str, str | None] | None = None) -> list[str]:
-    """The headings of a table of ratings. `columns` is that of `read_ratings`."""
-    with naming(path):
-        sheet = read_sheet(Path(path), {role: name for role, name in (columns or {}).items() if name})
-    return sheet.headings if sheet else []
 
 
 def _as_header(name: str, cells: list[str], named: Mapping[str, str]) -> Sheet | None:
