@@ -2,15 +2,18 @@ import os
 import subprocess
 import sys
 import threading
+import weakref
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import loky.backend.context
+import numpy as np
 import pytest
 from sounds import random_sound
 
 import earful
 from earful.support import tasks
 from earful.support.paths import relative_names, sqlite_uri
+from earful.support.threads import run_all
 
 
 @pytest.fixture(params=["loky", "spawn"])
@@ -78,6 +81,24 @@ def test_work_that_cannot_travel_is_done_here(workers):
     lock = threading.Lock()
     assert list(tasks.on_processes(lambda number: lock.locked() or number, range(9))) == list(range(9))
     assert not workers
+
+
+def test_a_task_that_a_busy_pool_never_started_holds_no_memory(monkeypatch):
+    """It stays in the pool's queue behind all outer tasks, as do the chunks of each trial of `advise`."""
+    monkeypatch.setenv("EARFUL_THREADS", "2")
+    both_busy = threading.Barrier(2)
+
+    def outer():
+        both_busy.wait(60)
+        chunk = np.zeros(9)
+        watched = weakref.ref(chunk)
+        assert run_all([chunk.sum, chunk.max]) == [0, 0]
+        del chunk
+        is_freed = watched() is None
+        both_busy.wait(60)
+        return is_freed
+
+    assert run_all([outer, outer]) == [True, True]
 
 
 def test_little_work_starts_no_process(monkeypatch):

@@ -24,6 +24,7 @@ from earful.support.atomic import make_folder, remove_drafts
 from earful.support.errors import EarfulError, FileError
 from earful.support.locks import LOCK, reserving
 from earful.support.paths import relative_names
+from earful.support.threads import end_pool
 from earful.tables.series import FORMATS, SeriesRequest, by_folder
 
 _log = logging.getLogger("earful")
@@ -114,6 +115,7 @@ def completed(
             remove_drafts(place, names)
         entries = [StoredEntry(job, folder) for job in jobs]
         complete(entries, scheduler, progress)
+        end_pool()
         yield Results(jobs[0].settings, entries)
 
 

@@ -21,6 +21,7 @@ from earful.cli.metrics import metrics
 from earful.cli.monitor import monitor
 from earful.cli.orders import orders
 from earful.support.errors import EarfulError
+from earful.support.memory import tune_process
 from earful.version import __version__
 
 app = typer.Typer(
@@ -69,8 +70,7 @@ def main() -> None:
     """
     # Earful runs its own threads and has no work for those of BLAS, which spin for a while after they start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Numba's import makes many lasting objects. Searching them for garbage is a sixth of a short run.
-    gc.set_threshold(100_000)
+    tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     log = logging.getLogger("earful")

@@ -31,7 +31,7 @@ def continued(blocks: Iterable[Array], sample_rate: int) -> Iterator[Array]:
         start.append(block)
         if sum(map(len, start)) >= count:
             break
-    latest = np.concatenate(start)
+    latest = np.concatenate(start) if len(start) > 1 else start[0]
     yield _predicted(latest[:count][::-1], sample_rate)[::-1]
     yield latest
     for block in remaining:

@@ -1,6 +1,6 @@
 """Tries treatments on one sound with the exact models, and says what each would gain."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
@@ -14,7 +14,10 @@ from earful.diagnosis.treatments import Treatment, treat_continued
 from earful.metrics.annoyance import ANNOYANCES
 from earful.metrics.levels import LEVELS
 from earful.metrics.measurement import Measurement
+from earful.support.kernels import Array
 from earful.support.threads import run_all
+
+_BLOCK_S = 4.0  # A treated sound is measured as it is made, so much at a time.
 
 #: Told how many trials are done, and how many are known of so far.
 Progress = Callable[[float, float], None]
@@ -76,9 +79,11 @@ class Trials:
         ranked_by = [metric for metric in ANNOYANCES.values() if metric.name == measure.column]
         self._metrics = [LEVELS, ANNOYANCES["zwicker"], *ranked_by]
         signal = recording.pressure.reshape(len(recording.pressure), -1)
-        self._continued = np.concatenate(list(continued([signal], recording.sample_rate)))
+        size = round(_BLOCK_S * recording.sample_rate)
+        blocks = (signal[start : start + size] for start in range(0, len(signal), size))
+        self._continued = list(continued(blocks, recording.sample_rate))
         self._done: dict[frozenset[Treatment], Trial] = {}
-        self.untreated = self._done[frozenset()] = self._measured((), recording)
+        self.untreated = self._done[frozenset()] = self._measured((), recording, None)
 
     def run(self, sets: Sequence[Sequence[Treatment]]) -> list[Trial]:
         """Try each set of treatments, on all cores."""
@@ -93,16 +98,17 @@ class Trials:
         return self.measure.sign * trial.value
 
     def _try(self, treatments: tuple[Treatment, ...], total: int) -> None:
-        rate, shape = self.recording.sample_rate, self.recording.pressure.shape
-        pressure = np.concatenate(list(treat_continued([self._continued], rate, treatments))).reshape(shape)
+        blocks = treat_continued(self._continued, self.recording.sample_rate, treatments)
         # The treated sound has met no recorder, but all that was wrong with the recording is still wrong with it.
         unclipped: list[tuple[float, float] | None] = [None] * len(self.recording.channels)
-        treated = replace(self.recording, pressure=pressure, flags=self.untreated.flags, clipping_pa=unclipped)
-        self._done[frozenset(treatments)] = self._measured(treatments, treated)
+        treated = replace(self.recording, flags=self.untreated.flags, clipping_pa=unclipped)
+        if self.measure.panel:  # It needs the whole sound at once.
+            treated = replace(treated, pressure=np.concatenate(list(blocks)).reshape(treated.pressure.shape))
+        self._done[frozenset(treatments)] = self._measured(treatments, treated, None if self.measure.panel else blocks)
         self._progress(len(self._done), total)
 
-    def _measured(self, treatments: tuple[Treatment, ...], sound: Recording) -> Trial:
-        measurement = Measurement(sound, None, self._metrics, **self._options)
+    def _measured(self, treatments: tuple[Treatment, ...], sound: Recording, blocks: Iterator[Array] | None) -> Trial:
+        measurement = Measurement(sound, None, self._metrics, blocks=blocks, **self._options)
         annoyance, laeq_db = (float(np.max(measurement.cell(name, -np.inf))) for name in ("annoyance", "laeq_db"))
         if not self.measure.panel:
             value = float(np.max(measurement.cell(self.measure.column, -np.inf)))

@@ -26,7 +26,7 @@ _NO_TIME = (
     "A row has a level but no time, since its recording states no start. Analyse that again with --start-time or "
     "--time-format."
 )
-_ROWS_AT_ONCE, _ARROW_ROWS = 4096, 1 << 17
+_ROWS_AT_ONCE, _ARROW_ROWS = 1024, 1 << 17  # A row that is a dict takes 7 kB.
 # A table below this size is read cell by cell, which copes with whatever a spreadsheet has made of it.
 _SMALL_BYTES, _MOST_JSON_BYTES = 1 << 20, 200 << 20
 _SHORTEST_SECOND_S, _MOST_SHORT_ROWS = 0.9, 100

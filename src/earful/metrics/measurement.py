@@ -1,7 +1,7 @@
 """Runs the driver over a whole array or recording. Each array function is a few lines over this."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from inspect import currentframe
 from itertools import takewhile
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from earful.audio.checks import valid_rate, valid_signal
+from earful.audio.checks import valid_block, valid_rate, valid_signal
 from earful.audio.recording import Recording
 from earful.metrics.health import CHECKS
 from earful.stream.driver import Driver
@@ -21,7 +21,7 @@ from earful.stream.metric import Metric, Quantity
 from earful.stream.results import PerChannel, Series, per_channel
 from earful.stream.rows import OUT_OF_RANGE, flag_names, summarize
 from earful.stream.settings import Settings
-from earful.stream.stitching import summarize_signal
+from earful.stream.stitching import Interval, summarize_signal
 from earful.support.errors import RangeWarning, SignalError
 from earful.support.kernels import Array
 
@@ -44,6 +44,7 @@ class Measurement:
 
     The `options` are those of `Settings`. A recording also gets the checks and flags that its file would.
     Values come with channels as their last axis, unless the sound is one-dimensional.
+    If there are `blocks` of (samples, channels), they are heard in place of the samples of a sound without gaps.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class Measurement:
         sample_rate: float | None,
         metrics: Sequence[Metric],
         keep: Sequence[str] = (),
+        blocks: Iterator[Array] | None = None,
         **options: Any,
     ) -> None:
         recording = sound if isinstance(sound, Recording) else None
@@ -61,7 +63,11 @@ class Measurement:
         self._kept: dict[str, list[list[Frames]]] = {name: [[] for _ in sources] for name in keep}
         start = partial(Driver, self.settings, sources, observers=[self], exact=True)
         gaps = recording.gaps if recording else ()
-        self.summaries = summarize_signal(start, Window(self.settings.skip), signal, sources[0].sample_rate, gaps)
+        window = Window(self.settings.skip)
+        if blocks is None:
+            self.summaries = summarize_signal(start, window, signal, sources[0].sample_rate, gaps)
+        else:
+            self.summaries = _summarize_blocks(start(window), blocks)
         self._found = [summarize(summary, self.settings) for summary in self.summaries]
         raised = flag_names({flag for found in self._found for flag in found.flags})
         self.flags = tuple(dict.fromkeys(raised + (recording.flags if recording else ())))
@@ -116,6 +122,15 @@ class Measurement:
         return Series(
             quantity, model, self.flags, frames.time, frames.values, frames.specific, _edgeless=frames.edgeless
         )
+
+
+def _summarize_blocks(driver: Driver, blocks: Iterator[Array]) -> Interval:
+    block = next(blocks)
+    for following in blocks:
+        driver.push(valid_block(block), last=False)
+        block = following
+    (whole,) = driver.push(valid_block(block), last=True)
+    return whole
 
 
 def measure_series(metric: Metric, sound: Sound, sample_rate: float | None, **options: Any) -> Series:

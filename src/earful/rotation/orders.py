@@ -44,7 +44,7 @@ _FEWEST_STEPS = 10
 _MOST_STEPS = 100_000
 _STANDS_OUT_DB = 5
 _WEAKEST_DB = -60  # Beside the strongest order. Below this, a peak may be a side lobe of the window.
-_KEPT_VALUES = 1 << 22  # Up to so many lines are kept until the orders are known. Beyond that, the sound is read again.
+_KEPT_VALUES = 1 << 20  # Up to so many lines are kept until the orders are known. Beyond that, the sound is read again.
 _BLOCK = 1 << 18
 
 
@@ -221,6 +221,8 @@ class Request:
                 kept.append(self._of_orders(batch, self.orders))
             elif (values := values + batch.power.size) <= _KEPT_VALUES:
                 kept.append(replace(batch, frequency_power=None))
+            else:
+                kept.clear()
         if not np.any(counts):
             raise SignalError("The sound ends before the first frame does.")
         spectrum = np.where(counts > 0, sums, np.nan) / np.maximum(counts, 1)

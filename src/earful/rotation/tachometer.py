@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -31,6 +32,7 @@ _MISCOUNT = 0.35
 _MISFIT_PULSES, _MISFIT_REVOLUTIONS = 0.1, 0.05
 # Edges are fitted so many at a time, which bounds the memory. Pieces overlap, and are joined in the middle of that.
 _PIECE_EDGES, _OVERLAP_EDGES = 1 << 19, 1 << 16
+_SLICE_EDGES = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -159,7 +161,16 @@ def _trigger(samples: Array, threshold: float, hysteresis: float, state: Array) 
 
 def _running_median(intervals: Array) -> Array:
     """Give the median of each five successive intervals."""
-    return np.asarray(np.sort(np.lib.stride_tricks.sliding_window_view(intervals, _NEIGHBOURS))[:, _NEIGHBOURS // 2])
+    windows = np.lib.stride_tricks.sliding_window_view(intervals, _NEIGHBOURS)
+    medians = np.empty(len(windows))
+    for part in _slices(len(windows)):
+        medians[part] = np.sort(windows[part])[:, _NEIGHBOURS // 2]
+    return medians
+
+
+def _slices(edges: int) -> Iterator[slice]:
+    """Cut a piece of edges up for a step that needs many values for each."""
+    return (slice(first, first + _SLICE_EDGES) for first in range(0, edges, _SLICE_EDGES))
 
 
 def _expected_rate(intervals: Array) -> Array:
@@ -292,8 +303,13 @@ def _spline_knots(edges: Array, angle: Array, smoothing_s: float) -> tuple[Array
         chosen.append(following)
     knots = edges[[*(chosen[:-1] or [0]), last]]  # The latest one lay too near the end.
     # The normal equations are banded. The time of SciPy's own fit grows with the product of edges and knots.
-    design = BSpline.design_matrix(edges, padded := np.pad(knots, 3, "edge"), 3)
-    spline = BSpline(padded, spsolve((design.T @ design).tocsc(), design.T @ angle), 3)
+    padded = np.pad(knots, 3, "edge")
+    normal: Any = 0
+    projected: Any = 0
+    for part in _slices(len(edges)):
+        design = BSpline.design_matrix(edges[part], padded, 3)
+        normal, projected = normal + design.T @ design, projected + design.T @ angle[part]
+    spline = BSpline(padded, spsolve(normal.tocsc(), projected), 3)
     return knots, spline(knots), spline(knots, 1)
 
 

@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from earful.support.errors import EarfulError
+from earful.support.memory import tune_process
 from earful.support.threads import one_core, thread_count
 
 Item = TypeVar("Item")
@@ -109,6 +110,7 @@ class Processes:
 def _prepare(parent: int, work: bytes) -> None:
     """Load the work. Leave the terminal and Ctrl-C to the parent process, and end when it does."""
     logging.disable()
+    tune_process()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     _work_of_worker.append(pickle.loads(work))

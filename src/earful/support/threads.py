@@ -14,6 +14,7 @@ from earful.support.errors import EarfulError
 Result = TypeVar("Result")
 
 _POOL_NAME = "earful"
+_JOIN_S = 0.05  # An idle thread ends sooner. A busy one serves another caller.
 _one_core = ContextVar("one_core", default=False)
 
 
@@ -52,15 +53,29 @@ def run_all(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
     if threads == 1 or len(tasks) == 1:
         return [task() for task in tasks]
     pool = _pool(threads, os.getpid())
-    futures = [pool.submit(task) for task in tasks]
+    # A task that is taken back stays in the pool's queue for a while. Only its index does, and so none of its arrays.
+    waiting = dict(enumerate(tasks))
+
+    def run(index: int) -> Result:
+        return waiting.pop(index)()
+
+    futures = [pool.submit(run, index) for index in range(len(tasks))]
     taken: dict[int, Result] = {}
     try:
         # A thread of the pool must not wait for a task that no thread is free to start, so it takes those back.
         if threading.current_thread().name.startswith(_POOL_NAME):
-            taken = {index: tasks[index]() for index, future in enumerate(futures) if future.cancel()}
+            taken = {index: run(index) for index, future in enumerate(futures) if future.cancel()}
     finally:
         wait([future for future in futures if not future.cancelled()])
     return [taken[index] if index in taken else future.result() for index, future in enumerate(futures)]
+
+
+def end_pool() -> None:
+    """End the pool's threads, and so free their work space for what follows an analysis. `run_all` starts new ones."""
+    _pool.cache_clear()  # A pool that nobody holds lets its threads end.
+    for thread in threading.enumerate():
+        if thread.name.startswith(_POOL_NAME):
+            thread.join(_JOIN_S)
 
 
 def read_ahead(items: Iterator[Result]) -> Generator[tuple[Result, bool], None, None]:

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from functools import lru_cache
 
 SECONDS_PER = {"ms": 1e-3, "msec": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6}
 
@@ -55,6 +56,7 @@ def _words(unit: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", unit).casefold()))
 
 
+@lru_cache(maxsize=64)  # Each channel of each file asks several times.
 def pascals_per(unit: str) -> float | None:
     """Return the pascals in one of `unit`, or None if it is no unit of pressure or may be two different ones."""
     plain = _plain(unit)
