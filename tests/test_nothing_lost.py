@@ -14,6 +14,7 @@ import earful
 from earful.audio.recording import Selection
 from earful.audio.signals import noise, tone
 from earful.batch import runs
+from earful.batch.journal import StoredEntry
 from earful.cli import app
 from earful.metrics.catalog import settings_for
 from earful.support.atomic import replacing
@@ -123,6 +124,16 @@ def test_a_second_run_for_an_output_is_refused_and_leaves_the_first_alone(output
 def test_another_process_is_refused_too(run):
     with runs.completed(planned(), beside=Path("out.csv")):
         assert "Another run" in run(*ANALYZE, "-o", "out.csv", status=2).stderr
+
+
+def test_a_file_whose_overview_was_damaged_by_a_power_cut_is_done_again(wav):
+    (job,) = runs.plan([wav("a.wav", noise(60, 1))], {"pa_per_unit": 1}, Selection(), settings_for(), overview=True)
+    entry = StoredEntry(job, Path())
+    runs.complete([entry], None)
+    assert entry.done
+    (arrays,) = Path().glob("*.arrays")
+    arrays.write_bytes(bytes(arrays.stat().st_size))
+    assert not entry.done
 
 
 def test_a_resumed_run_writes_lost_series_again_and_removes_drafts(caplog):

@@ -223,6 +223,12 @@ def test_the_lines_of_a_spectrum_sum_to_the_level():
         assert 10 * np.log10(np.sum(10 ** (lines_db / 10))) == close(level_db, 0.15)
 
 
+@pytest.mark.parametrize("metric", ["narrowband", "spectrogram"])
+def test_a_metric_without_columns_asks_for_a_folder_of_series(wav, metric):
+    with pytest.raises(earful.EarfulError, match=f"{metric} has no columns.*--series"):
+        earful.analyze(wav("a.wav", noise(60, 1)), pa_per_unit=1, metrics=metric)
+
+
 @pytest.mark.parametrize("function", [earful.narrowband, earful.spectrogram, earful.tones, earful.tonal_audibility])
 @pytest.mark.parametrize("scale", [0, 1])
 def test_the_results_print_tabulate_and_plot(function, scale):

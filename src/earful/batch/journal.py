@@ -1,11 +1,13 @@
 """Keeps each finished file's results on disk, so that memory stays bounded and a stopped batch can resume."""
 
 import hashlib
+import io
 import json
+import math
 import os
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import TextIO
 
@@ -21,6 +23,7 @@ from earful.version import __version__
 
 # An entry is a line of JSON per row and then one of these. Anything else was cut short, and is done again.
 _DONE, _FAILED = '"done"\n', '"failed"\n'
+_OVERVIEW = '{"overview"'  # How the line of an overview starts.
 # The fields of an overview that hold arrays by name.
 _ARRAY_GROUPS = ("curves", "maps", "spectra")
 
@@ -66,7 +69,11 @@ class StoredEntry(Entry):
                     return False
             with self._stem.open("rb") as stream:
                 stream.seek(-len(_DONE), os.SEEK_END)
-                return stream.read() == _DONE.encode()
+                if stream.read() != _DONE.encode():
+                    return False
+            # Nothing here is forced to the disk, so after a power cut the arrays may be missing or damaged.
+            overviews = (line for line in self._lines() if "overview" in line) if self.job.overview else ()
+            return all(zlib.crc32(self._packed_arrays(line)) == line["checksum"] for line in overviews)
         except (OSError, ValueError):
             return False
 
@@ -81,7 +88,8 @@ class StoredEntry(Entry):
             stream.write(_FAILED if writer.failed else _DONE)
 
     def rows(self) -> Iterator[Row]:
-        return (line for line in self._lines() if "overview" not in line)
+        with self._stem.open(encoding="ascii") as stream:
+            yield from (json.loads(line) for line in stream if line.startswith("{") and not line.startswith(_OVERVIEW))
 
     def whole_rows(self) -> Iterator[Row]:
         """The whole-file rows of the overviews, and the rows of whatever was not analysed."""
@@ -94,22 +102,34 @@ class StoredEntry(Entry):
     def overviews(self) -> Iterator[Overview]:
         for line in self._lines():
             if "overview" in line:
-                with np.load(self._stem.with_suffix(f".{int(line['overview'])}.npz")) as arrays:
-                    groups = {kind: {name: arrays[f"{kind} {name}"] for name in line[kind]} for kind in _ARRAY_GROUPS}
-                    yield Overview(
-                        rows=line["rows"],
-                        time=arrays["time"],
-                        moments=line["moments"],
-                        quantities=drawn_quantities(self.job.settings),
-                        tones=[Tone(**tone) for tone in line["tones"]],
-                        events=Events(**line["events"]),
-                        sample_rate=line["sample_rate"],
-                        **groups,
-                    )
+                packed, groups = io.BytesIO(self._packed_arrays(line)), {}
+                for kind in _ARRAY_GROUPS:
+                    groups[kind] = {
+                        name: np.frombuffer(packed.read(4 * math.prod(shape)), np.float32).reshape(shape).copy()
+                        for name, shape in line[kind].items()
+                    }
+                yield Overview(
+                    rows=line["rows"],
+                    time=np.frombuffer(packed.read()).copy(),
+                    moments=line["moments"],
+                    quantities=drawn_quantities(self.job.settings),
+                    tones=[Tone(**tone) for tone in line["tones"]],
+                    events=Events(**line["events"]),
+                    sample_rate=line["sample_rate"],
+                    **groups,
+                )
+
+    def _packed_arrays(self, line: Row) -> bytes:
+        """Read an overview's arrays: its groups in single precision, in the order of its line, and its time."""
+        return _arrays_file(self._stem, int(line["overview"])).read_bytes()
 
     def _lines(self) -> Iterator[Row]:
         with self._stem.open(encoding="ascii") as stream:
             yield from (json.loads(line) for line in stream if line.startswith("{"))
+
+
+def _arrays_file(stem: Path, overview: int) -> Path:
+    return stem.with_suffix(f".{overview}.arrays")
 
 
 def _states(paths: Iterable[Path]) -> dict[str, list[int]]:
@@ -133,13 +153,13 @@ class _Writer:
     def add_overview(self, overview: Overview) -> None:
         self._overviews += 1
         groups = {kind: getattr(overview, kind) for kind in _ARRAY_GROUPS}
-        arrays = {f"{kind} {name}": array.astype(np.float32) for kind in groups for name, array in groups[kind].items()}
-        with replacing(self._stem.with_suffix(f".{self._overviews}.npz")) as draft, draft.open("wb") as stream:
-            np.savez(stream, allow_pickle=False, time=overview.time, **arrays)
-        names = {kind: list(group) for kind, group in groups.items()}
-        line = {"overview": self._overviews, "rows": overview.rows, "sample_rate": overview.sample_rate, **names}
-        line |= {"moments": overview.moments, "events": asdict(overview.events)}
-        self.add_rows([line | {"tones": list(map(asdict, overview.tones))}])
+        arrays = [array.astype(np.float32) for group in groups.values() for array in group.values()]
+        packed = b"".join(array.tobytes() for array in [*arrays, overview.time])
+        _arrays_file(self._stem, self._overviews).write_bytes(packed)
+        line: Row = {"overview": self._overviews, "checksum": zlib.crc32(packed), "sample_rate": overview.sample_rate}
+        line |= {kind: {name: array.shape for name, array in group.items()} for kind, group in groups.items()}
+        line |= {"rows": overview.rows, "moments": overview.moments, "events": vars(overview.events)}
+        self.add_rows([line | {"tones": list(map(vars, overview.tones))}])
 
     def discard(self) -> None:
         self._stream.seek(0)

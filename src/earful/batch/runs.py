@@ -18,7 +18,7 @@ from earful.batch.job import Job
 from earful.batch.journal import Entry, StoredEntry
 from earful.batch.local import run_locally
 from earful.metrics.overview import for_overview
-from earful.stream.rows import Row, table_columns
+from earful.stream.rows import Row, metric_columns, table_columns
 from earful.stream.settings import Settings
 from earful.support.atomic import make_folder, remove_drafts
 from earful.support.errors import EarfulError, FileError
@@ -72,6 +72,12 @@ def plan(
         raise EarfulError("Specific patterns are written with the time series. Name a folder for them with --series.")
     if series and settings.engine:
         raise EarfulError("Time series need the exact engine.")
+    named = [metric for metric in settings.running.values() if metric.model]
+    if named and not (series or overview or metric_columns(settings)):
+        raise EarfulError(
+            f"The metric {named[-1].name} has no columns, and is written with the time series. Name a folder for them "
+            "with --series."
+        )
     if overview:
         settings = for_overview(settings)
     settings = replace(settings, specific=overview or specific)

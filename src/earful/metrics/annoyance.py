@@ -135,7 +135,13 @@ def annoyance(
     (4, 7)
     """
     metric = ANNOYANCES[valid_choice("annoyance model", model, MODELS)]
-    options: dict[str, Any] = {"statistic": statistic, "field": field, "weighting": weighting, "skip": skip, "specific": specific}
+    options: dict[str, Any] = {
+        "statistic": statistic,
+        "field": field,
+        "weighting": weighting,
+        "skip": skip,
+        "specific": specific,
+    }
     measured = Measurement(pressure, sample_rate, [metric], [part.name for part in metric.needs], **options)
     series = {part.name: measured.series(part) for part in metric.needs}
     n, s, r, f, *tonal = (measured.cell(part.quantity.column(statistic)) for part in metric.needs)

@@ -3,6 +3,8 @@
 Each step of the axis takes the highest of its lines, so that a tone is as tall as in the full spectrum.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from earful.hearing.lines import Segments
@@ -18,6 +20,7 @@ SPECTRUM_STEPS, SPECTROGRAM_STEPS = 500, 120
 SPECTROGRAM_SPACING_HZ = 10
 
 
+@lru_cache(maxsize=8)
 def log_edges_hz(sample_rate: int, steps: int) -> Array:
     return np.geomspace(PLOTTED_FROM_HZ, min(HIGHEST_HZ, sample_rate / 2), steps + 1)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ from earful.stream.metric import Quantity
 from earful.stream.rows import Row, RowMaker
 from earful.stream.settings import Settings
 from earful.stream.stitching import summarize_signal
-from earful.support.kernels import Array
+from earful.support.kernels import Array, kernel
 
 _COLUMNS = 480
 _SHORTEST_COLUMN_S = 0.01
@@ -92,6 +92,7 @@ def for_overview(settings: Settings) -> Settings:
     return replace(settings, metrics=(*metrics, LOG_SPECTROGRAM), specific=True)
 
 
+@lru_cache(maxsize=8)  # Every file of a batch asks.
 def of_whole(settings: Settings) -> Settings:
     """Give the settings of an overview's rows. They are for the whole recording, even if its table has intervals."""
     return replace(settings, metrics=(*settings.metrics, TONES), every=None, every_rpm=None)
@@ -113,10 +114,9 @@ class _Means:
     def add(self, key: Any, channel: int, time: Array, values: Array) -> None:
         if key not in self._sums:
             self._sums[key], self._counts[key] = np.zeros(self.shape + values.shape[1:]), np.zeros(self.shape)
-        place = np.minimum((time - self.begin_s + SAME_TIME_S) // self.width_s, self.shape[1] - 1).astype(int)
-        places, starts, counts = np.unique(place, return_index=True, return_counts=True)
-        self._sums[key][channel, places] += np.add.reduceat(values, starts)
-        self._counts[key][channel, places] += counts
+        sums = self._sums[key][channel].reshape(self.shape[1], -1)
+        rows = np.ascontiguousarray(values).reshape(len(values), -1)
+        _add_to_columns(time - self.begin_s + SAME_TIME_S, rows, self.width_s, sums, self._counts[key][channel])
 
     def __contains__(self, key: Any) -> bool:
         return key in self._sums
@@ -133,17 +133,32 @@ class _Means:
 
     def curves(self, key: Any, fallback: Array | float = 0.0) -> Array:
         """Give the means, with straight lines across columns that have no frame."""
-        means, columns = self.means(key, fallback), np.arange(self.shape[1])
-        filled = np.flatnonzero(self._counts[key][0]) if key in self else columns
+        means = self.means(key, fallback)
+        if key not in self or self._counts[key].all():
+            return np.array(means)
+        columns, filled = np.arange(self.shape[1]), np.flatnonzero(self._counts[key][0])
         return np.array([np.interp(columns, filled, channel[filled]) for channel in means])
 
     def means(self, key: Any, fallback: Array | float = 0.0) -> Array:
         """A column without a frame takes the nearest that has one."""
         if key not in self._sums:
             return np.broadcast_to(np.reshape(fallback, (-1, 1)), self.shape)
-        filled = np.flatnonzero(self._counts[key][0])
-        nearest = filled[np.searchsorted((filled[:-1] + filled[1:]) / 2, np.arange(self.shape[1]))]
-        return np.asarray((self._sums[key][:, nearest].T / self._counts[key][:, nearest].T).T)
+        sums, counts = self._sums[key], self._counts[key]
+        if not counts.all():
+            filled = np.flatnonzero(counts[0])
+            nearest = filled[np.searchsorted((filled[:-1] + filled[1:]) / 2, np.arange(self.shape[1]))]
+            sums, counts = sums[:, nearest], counts[:, nearest]
+        return np.asarray(sums / (counts if sums.ndim == 2 else counts[:, :, None]))
+
+
+@kernel
+def _add_to_columns(time: Array, values: Array, width_s: float, sums: Array, counts: Array) -> None:
+    """Add each frame to the column in which it lies, or to the last."""
+    for frame in range(len(time)):
+        column = min(int(time[frame] / width_s), len(counts) - 1)
+        counts[column] += 1
+        for n in range(values.shape[1]):
+            sums[column, n] += values[frame, n]
 
 
 class OverviewMaker:
@@ -183,9 +198,9 @@ class OverviewMaker:
         """Take the summary of all that was observed, and the channels' numbers in their file."""
         metrics = self._settings.running
         # A series can lack frames in the window. The whole has then borrowed one.
-        tallied = [name for name in metrics if name in whole[0].tallies]
+        tallied = [name for name in metrics if name in whole[0].tallies and metrics[name].quantity]
         overall = {name: np.array([summary.tallies[name].mean[0] for summary in whole]) for name in tallied}
-        means = {name: self._columns.curves(name, overall.get(name, 0.0)) for name in metrics}
+        means = {name: self._columns.curves(name, overall.get(name, 0.0)) for name in metrics if metrics[name].quantity}
         curves, maps = {}, {}
         for name, metric in metrics.items():
             if quantity := metric.quantity:
@@ -193,7 +208,7 @@ class OverviewMaker:
                 if (name, "map") in self._columns and quantity.bark is not None:
                     bands = self._columns.means((name, "map"))
                     per_row = max(1, round(_MAP_STEP_BARK / (quantity.bark[1] - quantity.bark[0])))
-                    maps[quantity.name] = bands.reshape(*bands.shape[:2], -1, per_row).mean(axis=-1)
+                    maps[quantity.name] = np.einsum("ctbr->ctb", bands.reshape(*bands.shape[:2], -1, per_row)) / per_row
         if whole[0].unrecorded_s:
             curves = {name: np.where(self._columns.empty, np.nan, curve) for name, curve in curves.items()}
             maps = {name: np.where(self._columns.empty[:, None], np.nan, bands) for name, bands in maps.items()}

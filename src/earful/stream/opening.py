@@ -154,6 +154,7 @@ def without_edge(time: Array, values: Array, edge_s: float) -> Array | None:
 
 @kernel
 def _clip_to_range(values: Array, others: Array) -> None:
+    """Hold the values between the least and the greatest of the others, in place."""
     lowest = highest = others[0]
     for other in others:
         lowest, highest = min(lowest, other), max(highest, other)

@@ -108,6 +108,7 @@ def _needed_medians(power: Array, bands: Array, steps: Array, rise: float) -> Ar
 
 @inline
 def _count_below(values: Array, limit: float) -> int:
+    """This loop vectorises, and so is far quicker than a median."""
     count = 0
     for n in range(len(values)):
         count += values[n] < limit

@@ -31,6 +31,7 @@ def band_powers(powers: Array, spacing_hz: float) -> Array:
 
 @kernel
 def _sum_bands(powers: Array, edges: Array) -> Array:
+    """Add the sum of each cell of each row to its own band and to the two beside it."""
     cells = len(edges) - 1
     bands = np.zeros((len(powers), cells))
     for row in range(len(powers)):
