@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 import numpy.typing as npt
@@ -12,9 +13,10 @@ from earful.rating.classic import Classic, classic_features
 from earful.rating.silence import sounding_part
 from earful.rating.terms import DEFAULT_COLUMNS, LEVEL, mean_of_ears
 from earful.stream.driver import Driver
-from earful.stream.intervals import Window
+from earful.stream.intervals import Summary, Window
 from earful.stream.meter import Source
-from earful.stream.rows import Row, RowMaker, metric_columns
+from earful.stream.rows import RowMaker, metric_columns
+from earful.stream.settings import Settings
 from earful.support.errors import EarfulError, SignalError
 from earful.support.kernels import Array
 
@@ -67,13 +69,12 @@ def describe(
         raise SignalError(f"The sound has {channels} channels. Choose one, or the two ears, with --channels.")
     if not SHORTEST_S <= duration_s <= LONGEST_S:
         raise SignalError(f"The sound lasts {duration_s:.4g} s; ratings are for {SHORTEST_S} to {LONGEST_S} s.")
-    if unknown := unmeasurable(needs.columns):
-        raise EarfulError(f"{unknown[0]} is no column of earful analyze, so only a table of features can give it.")
+    settings, row_maker = _analysis_for(tuple(needs.columns))
     sources = [Source(rate, limits) for limits in clipping_pa or [None] * channels]
     sound, rows = Sound({}, (), channels, rate), []
     if needs.columns or not needs.classic:
         part = sounding_part(signal, rate)
-        rows = _rows(signal[part], sources, needs.columns)
+        rows = row_maker.rows(_summaries(signal[part], sources, settings))
         sound = replace(
             sound, values=mean_of_ears(rows, needs.columns), sounding_s=(part.start / rate, part.stop / rate)
         )
@@ -90,10 +91,18 @@ def unmeasurable(columns: Iterable[str]) -> list[str]:
     return [column for column in columns if column not in numbers]
 
 
-def _rows(signal: Array, sources: Sequence[Source], columns: Sequence[str]) -> list[Row]:
-    """A row for each ear. A click is followed by silence up to the shortest length, so that every metric can run."""
+@lru_cache(maxsize=16)
+def _analysis_for(columns: tuple[str, ...]) -> tuple[Settings, RowMaker]:
+    """Choose the metrics that give these columns. It is remembered, since it costs a tenth as much as a short sound."""
+    if unknown := unmeasurable(columns):
+        raise EarfulError(f"{unknown[0]} is no column of earful analyze, so only a table of features can give it.")
+    settings = settings_for(providers([LEVEL, *columns]))
+    return settings, RowMaker(settings)
+
+
+def _summaries(signal: Array, sources: Sequence[Source], settings: Settings) -> tuple[Summary, ...]:
+    """Analyse each ear. A click is followed by silence up to the shortest length, so that every metric can run."""
     if (missing := round(SHORTEST_S * sources[0].sample_rate) - len(signal)) > 0:
         signal = np.pad(signal, ((0, missing), (0, 0)))
-    settings = settings_for(providers([LEVEL, *columns]))
     (summaries,) = Driver(settings, sources, Window()).push(signal, last=True)
-    return RowMaker(settings).rows(summaries)
+    return summaries
