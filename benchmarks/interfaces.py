@@ -253,7 +253,7 @@ def growth(wanted):
     common.row("Command", "Input", *headings, header=True)
     with tempfile.TemporaryDirectory() as temporary:
         small, large = (commands(Path(temporary, str(times)), times) for times in (1, 10))
-        for title, size in chosen({title: size for title, size in small}, wanted).items():
+        for title, size in chosen(dict(small.keys()), wanted).items():
             runs = [common.process(EARFUL, *small[title, size]) for _ in range(2)]  # The first may have to compile.
             small_s, small_mb = min(runs)
             large_s, large_mb = common.process(EARFUL, *large[title, size])

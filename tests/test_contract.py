@@ -17,7 +17,8 @@ import earful
 from earful.audio.recording import Selection
 from earful.audio.signals import noise
 from earful.batch import runs
-from earful.batch.job import Outcome, Part
+from earful.batch.job import Outcome
+from earful.batch.parts import Part
 from earful.cli import app
 from earful.metrics import catalog
 from earful.metrics.interaural import INTERAURAL

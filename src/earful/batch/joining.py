@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 from itertools import pairwise
 
@@ -12,7 +12,7 @@ from earful.audio.clock import Clock, Start
 from earful.audio.formats import open_file
 from earful.audio.names import natural_key
 from earful.audio.recording import Contents, Selection, contents
-from earful.batch.chain_job import ChainJob
+from earful.batch.chain_stretch import ChainStretch
 from earful.batch.job import Job
 from earful.stream.intervals import Window
 from earful.stream.meter import SAME_TIME_S
@@ -225,14 +225,15 @@ def _jobs(chain: Sequence[Member], edge_s: float, job_s: float | None) -> Iterat
             stop += 1
         job, found, shift = chain[owner].job, chain[owner].found, links[owner].position
         is_first_job = begin_s < starts_s[owner] + (settings.every or 0)
-        yield ChainJob(
-            **{field.name: getattr(job, field.name) for field in fields(Job)},
+        stretch = ChainStretch(
             links=tuple(replace(link, position=link.position - shift) for link in links[first:stop]),
             found=replace(found, tracks=found.tracks[:1]) if is_first_job else Contents(found.tracks[:1], {}, {}),
-            window=Window(begin_s - shift / rate, end_s - shift / rate, settings.every),
+            span=Window(begin_s - shift / rate, end_s - shift / rate, settings.every),
             first=selected.start - links[owner].offset,
             stop=round(ends_s[stop - 1] * rate) - shift,
+            clock=job.clock,
         )
+        yield replace(job, stretch=stretch)
 
 
 def _positioned(links: Sequence[Link]) -> list[Link]:

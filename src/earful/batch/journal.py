@@ -34,7 +34,7 @@ class Entry:
     def __init__(self, job: Job) -> None:
         try:
             status = job.path.stat()
-            self.size, self._modified_ns = job.size_within(status.st_size), status.st_mtime_ns
+            self.size, self._modified_ns = job.material.size_within(status.st_size), status.st_mtime_ns
         except OSError:
             self.size = self._modified_ns = 0
         self.job, self._outcome = job, Outcome()

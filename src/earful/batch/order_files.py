@@ -8,7 +8,8 @@ from earful.audio.formats import open_file
 from earful.audio.formats.base import AudioFile
 from earful.audio.recording import Track
 from earful.batch.cluster import connected
-from earful.batch.job import Job, Outcome, Part
+from earful.batch.job import Job, Outcome
+from earful.batch.parts import Part
 from earful.rotation import orders
 from earful.rotation.orders import Orders, Request
 from earful.rotation.source import SpeedSource, during

@@ -12,7 +12,8 @@ from earful.audio.capture import Block
 from earful.audio.checks import HIGHEST_PA
 from earful.audio.formats import open_file
 from earful.audio.recording import contents
-from earful.batch.job import Job, Part
+from earful.batch.job import Job
+from earful.batch.parts import Part
 from earful.network import messages
 from earful.stream import driver
 from earful.stream.intervals import Window
