@@ -59,6 +59,21 @@ def test_a_beat_that_a_small_transform_would_fold_to_4_hz_is_no_fluctuation(beat
     assert_fluctuation_agrees(tone(3000, 95, 2) + tone(3000 + beat_hz, 87, 2))
 
 
+@pytest.mark.parametrize("harmonic", [1, 2, 3, 4])
+@pytest.mark.parametrize(("duration_s", "rate_hz"), [(2, 512), (2, 768), (1, 1024)])
+def test_no_harmonic_of_a_beat_between_close_tones_folds_to_4_hz(duration_s, rate_hz, harmonic):
+    """The tones stay about equally strong in all channels above them, so false fluctuation would add up."""
+    beat_hz = (rate_hz + 4) / harmonic
+    assert_fluctuation_agrees(tone(907.5, 100, duration_s) + tone(907.5 + beat_hz, 94, duration_s))
+
+
+@pytest.mark.parametrize("lowest_hz", [380, 386, 391, 396])
+def test_a_beat_s_second_harmonic_is_seen_wherever_its_tones_lie_between_cells(lowest_hz):
+    """Twice 516.5 Hz would fold to 9 Hz in the channel whose correlation weighs the modulated tone's channels."""
+    steady = tone(lowest_hz, 63, 2) + tone(543.5, 58, 2)
+    assert_fluctuation_agrees(steady + tone(1060.2, 65, 2, modulation_hz=1.7, depth=0.45))
+
+
 @pytest.mark.parametrize("duration_s", [0.2, 0.3, 0.5, 1])
 @pytest.mark.parametrize("frequency_hz", [200, 1000, 1003.3])
 def test_the_ramps_of_a_steady_tone_fluctuate_as_in_the_full_rate_model(frequency_hz, duration_s):

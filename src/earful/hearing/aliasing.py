@@ -8,7 +8,7 @@ of a transform's cost.
 
 import numpy as np
 
-from earful.hearing.excitation import FIRST_WEIGHT, HIGH, LEAST_SIZE, LOW, SIZE
+from earful.hearing.excitation import BIN_COUNT, FIRST_WEIGHT, LEAST_SIZE, SIZE
 from earful.support.kernels import Array, inline, kernel
 
 # Bins that are counted together. A cell and its two neighbours, ±24 Hz of a 2 s frame, cover the modulation band.
@@ -35,7 +35,7 @@ def avoid_aliasing(weights: Array, plan: Array, sizes: Array) -> None:
     """
     for entry in plan:
         if entry[LEAST_SIZE] > 0:
-            shares = _cell_shares(weights[entry[FIRST_WEIGHT] + entry[LOW] : entry[FIRST_WEIGHT] + entry[HIGH]])
+            shares = _cell_shares(weights[entry[FIRST_WEIGHT] : entry[FIRST_WEIGHT] + entry[BIN_COUNT]])
             beats = _beats(shares)
             for size in sizes[:-1]:
                 if entry[LEAST_SIZE] <= size <= 1.5 * entry[SIZE] and _folds_little(shares, beats, size // _CELL):
@@ -93,12 +93,14 @@ def _folds_little(shares: Array, beats: Array, size_in_cells: int) -> bool:
         for distance in range(size_in_cells, harmonic * (middle - 1), size_in_cells):
             folded += f32(_HIGHER_ORDER) * (_around(beats, middle + round(distance / harmonic)) / f32(2)) ** harmonic
     # The second order is the convolution B * B. It costs most, so it comes last and stops when the answer is known.
+    # Each of its two distances may be a cell off, so it counts two cells to either side.
     for distance in range(size_in_cells, 2 * middle, size_in_cells):
         if folded > _MOST_FOLDED:
             break
         second_order = f32(0)
-        for d in range(2 * middle - distance):
-            second_order += beats[np.uint64(distance + 1 + d)] * _around(beats, d + 1)
+        for d in range(2 * middle - 1 - distance):
+            nearby = beats[d] + _around(beats, d + 2) + beats[d + 4]
+            second_order += beats[np.uint64(distance + 2 + d)] * nearby
         folded += f32(_SECOND_ORDER) * second_order
     return bool(folded <= _MOST_FOLDED)
 

@@ -11,7 +11,6 @@ A channel's transform depends on its own frame alone, never on the batch that th
 """
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -63,32 +62,50 @@ class ChannelStage:
         if self._resolution.narrow:
             avoid_aliasing(weights, plan, self._resolution.sizes)
         order = plan[:, SIZE].argsort(kind="stable")
-        end = 0
-        for signed_size, count in Counter(plan[order, SIZE].tolist()).items():
-            start, end = end, end + count
+        most_points = max(_POINTS_PER_CALL, _LANES * len(self._window))
+        work_space = scratch("channels", 3 * most_points, f32)
+        for signed_size, first, end in _groups(plan[order, SIZE], len(self._window)).tolist():
+            rows = order[first:end]
             size = len(self._window) if signed_size == LONE else abs(signed_size)
-            step = max(1, _POINTS_PER_CALL // max(size, 1) // _LANES) * _LANES
-            for first in range(start, end if size else start, step):
-                rows = order[first : min(first + step, end)]
-                padded = -(-len(rows) // _LANES) * _LANES
-                envelopes = scratch("envelopes", padded * size, f32).reshape(padded, size)
-                if signed_size == LONE:
-                    _rectify_lone(spectra, weights, plan, rows, envelopes)
-                else:
-                    _transform(spectra, weights, plan, rows, signed_size < 0, envelopes)
-                yield rows, envelopes
+            lines = -(-len(rows) // _LANES) * _LANES
+            envelopes = work_space[: lines * size].reshape(lines, size)
+            if signed_size == LONE:
+                _rectify_lone(spectra, weights, plan, rows, envelopes)
+            else:
+                _transform(spectra, weights, plan, rows, signed_size < 0, work_space[most_points:], envelopes)
+            yield rows, envelopes
 
 
-def _transform(phasors: Array, weights: Array, plan: Array, rows: Array, real: bool, envelopes: Array) -> None:
-    padded, size = envelopes.shape
+@kernel
+def _groups(signed_sizes: Array, length: int) -> Array:
+    """The size, start and end of each run of equal sizes other than 0. A run of too many points is cut."""
+    groups = np.empty((len(signed_sizes), 3), np.int64)
+    count = first = 0
+    while first < len(signed_sizes):
+        signed_size, end = signed_sizes[first], first + 1
+        if signed_size != 0:
+            size = length if signed_size == LONE else abs(signed_size)
+            limit = min(len(signed_sizes), first + max(1, _POINTS_PER_CALL // size // _LANES) * _LANES)
+            while end < limit and signed_sizes[end] == signed_size:
+                end += 1
+            groups[count, 0], groups[count, 1], groups[count, 2] = signed_size, first, end
+            count += 1
+        first = end
+    return groups[:count]
+
+
+def _transform(
+    phasors: Array, weights: Array, plan: Array, rows: Array, real: bool, work_space: Array, envelopes: Array
+) -> None:
+    lines, size = envelopes.shape
     width = size // 2 + 1 if real else size
-    spectra = scratch("channel_spectra", padded * 2 * width, f32).reshape(padded, 2 * width)
-    _fill(phasors, weights, plan, rows, real, spectra)
+    pairs = work_space[: lines * 2 * width].reshape(lines, 2 * width)
+    _fill(phasors, weights, plan, rows, real, pairs)
     if real:
-        np.abs(scipy.fft.irfft(spectra.view(np.complex64), size, norm="forward"), out=envelopes)
+        np.abs(scipy.fft.irfft(pairs.view(np.complex64), size, norm="forward"), out=envelopes)
     else:
-        analytic = scipy.fft.ifft(spectra.view(np.complex64), norm="forward", overwrite_x=True)
-        _magnitudes(analytic.view(f32).ravel(), envelopes.ravel())
+        analytic = scipy.fft.ifft(pairs.view(np.complex64), norm="forward", overwrite_x=True)
+        _magnitudes(analytic.view(f32), envelopes)
 
 
 @kernel
@@ -141,5 +158,7 @@ def _fill(phasors: Array, weights: Array, plan: Array, rows: Array, real: bool, 
 @kernel
 def _magnitudes(pairs: Array, magnitudes: Array) -> None:
     """|z| of complex numbers that are given as pairs of floats, which vectorises where `abs` does not."""
-    for n in range(len(magnitudes)):
-        magnitudes[n] = math.sqrt(pairs[2 * n] * pairs[2 * n] + pairs[2 * n + 1] * pairs[2 * n + 1])
+    for line in range(len(magnitudes)):
+        for n in range(magnitudes.shape[1]):
+            real, imaginary = pairs[line, 2 * n], pairs[line, 2 * n + 1]
+            magnitudes[line, n] = math.sqrt(real * real + imaginary * imaginary)

@@ -7,7 +7,7 @@ import numpy as np
 
 from earful.audio.conditioning import MODEL_RATE_HZ
 from earful.hearing.constants import table
-from earful.support.kernels import Array, inline, kernel
+from earful.support.kernels import Array, inline, kernel, larger
 
 CHANNELS = 47
 BARK = np.arange(1, CHANNELS + 1) / 2
@@ -79,10 +79,10 @@ def bin_tables(length: int, ear_gain: str) -> _Bins:
 
 
 # A row of the plan: the transform's size (negative for a real one, 0 for an empty channel), and which bins go
-# into it, with the place of their amplitudes in `weights`. For a channel of strong lines, it also has the range of
-# those bins that has nearly all the energy, and the least size that `aliasing` may choose.
-PLAN_COLUMNS = 7
-SIZE, FIRST_BIN, BIN_COUNT, FIRST_WEIGHT, LOW, HIGH, LEAST_SIZE = range(PLAN_COLUMNS)
+# into it, with the place of their amplitudes in `weights`. For a channel of strong lines, it also has the least size
+# that `aliasing` may choose.
+PLAN_COLUMNS = 5
+SIZE, FIRST_BIN, BIN_COUNT, FIRST_WEIGHT, LEAST_SIZE = range(PLAN_COLUMNS)
 # In place of a size: the channel has one component. Its envelope is flat but for the ripple of rectifying, on which
 # its correlations then rest, so that is computed at the full rate.
 LONE = 1
@@ -229,7 +229,6 @@ def _transform_size(row: Array, first_bin: int, energy: float, resolution: Resol
             needed += max(high - low + 0.3 * core, 3 * core)
             if resolution.narrow:
                 bulk_low, bulk_high = _inside(row, _BULK_TAIL * energy)
-                entry[LOW], entry[HIGH] = low, high
                 entry[LEAST_SIZE] = 1.5 * (bulk_high - bulk_low) + 2 * modulation_bins
     else:
         needed += high - low
@@ -327,11 +326,11 @@ def _span_energy(row: Array, start: int, count: int) -> float:
 
 @inline
 def _largest(values: Array) -> float:
-    """Of non-negative floats, whose bits order as integers do. A loop over integers vectorises."""
-    largest = np.int32(0)
+    """The largest of non-negative values, or 0 of none."""
+    largest = f32(0)
     for k in range(len(values)):
-        largest = max(largest, f32(values[k]).view(np.int32))
-    return float(np.int32(largest).view(f32))
+        largest = f32(larger(largest, values[k]))
+    return float(largest)
 
 
 # The library's log and exp are calls, which stop a loop from vectorising. These are good to 1e-5.
