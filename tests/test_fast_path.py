@@ -9,6 +9,8 @@ from sounds import random_sound
 import earful
 from earful.audio.conditioning import OffsetFilter
 from earful.audio.signals import tone
+from earful.hearing import excitation
+from earful.hearing.aliasing import avoid_aliasing
 
 
 def high_passed(pressure):
@@ -59,19 +61,9 @@ def test_a_beat_that_a_small_transform_would_fold_to_4_hz_is_no_fluctuation(beat
     assert_fluctuation_agrees(tone(3000, 95, 2) + tone(3000 + beat_hz, 87, 2))
 
 
-@pytest.mark.parametrize("harmonic", [1, 2, 3, 4])
-@pytest.mark.parametrize(("duration_s", "rate_hz"), [(2, 512), (2, 768), (1, 1024)])
-def test_no_harmonic_of_a_beat_between_close_tones_folds_to_4_hz(duration_s, rate_hz, harmonic):
-    """The tones stay about equally strong in all channels above them, so false fluctuation would add up."""
-    beat_hz = (rate_hz + 4) / harmonic
-    assert_fluctuation_agrees(tone(907.5, 100, duration_s) + tone(907.5 + beat_hz, 94, duration_s))
-
-
-@pytest.mark.parametrize("lowest_hz", [380, 386, 391, 396])
-def test_a_beat_s_second_harmonic_is_seen_wherever_its_tones_lie_between_cells(lowest_hz):
-    """Twice 516.5 Hz would fold to 9 Hz in the channel whose correlation weighs the modulated tone's channels."""
-    steady = tone(lowest_hz, 63, 2) + tone(543.5, 58, 2)
-    assert_fluctuation_agrees(steady + tone(1060.2, 65, 2, modulation_hz=1.7, depth=0.45))
+@pytest.mark.parametrize(("low_hz", "mistuning_hz", "duration_s"), [(120, 4, 2), (177, -2, 1), (300, 4, 2)])
+def test_a_loud_mistuned_octave_fluctuates_as_in_the_full_rate_model(low_hz, mistuning_hz, duration_s):
+    assert_fluctuation_agrees(tone(low_hz, 108, duration_s) + tone(2 * low_hz + mistuning_hz, 102, duration_s))
 
 
 @pytest.mark.parametrize("duration_s", [0.2, 0.3, 0.5, 1])
@@ -87,3 +79,21 @@ def test_loudness_equals_the_plain_rendering(seed, field):
     ours = earful.loudness(pressure, 48000, field=field)
     np.testing.assert_allclose(ours.values, total, rtol=1e-5, atol=1e-5)
     np.testing.assert_allclose(ours.specific, specific, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("first_line", [0, 15, 31])
+def test_a_size_that_is_chosen_for_two_lines_folds_no_low_harmonic_of_their_beat(first_line):
+    sizes, band_bins = np.array([1024, 1536, 2048, 3072, 4096, 6144, 96000]), 24  # The band-pass ends at 12 Hz.
+    beats, chosen = range(100, 2200), 0
+    for beat in beats:
+        amplitudes = np.zeros(first_line + beat + 1, np.float32)
+        amplitudes[[first_line, -1]] = 1, 0.7
+        plan = np.zeros((1, excitation.PLAN_COLUMNS), np.int64)
+        plan[0, [excitation.SIZE, excitation.BIN_COUNT, excitation.LEAST_SIZE]] = 96000, len(amplitudes), 1024
+        avoid_aliasing(amplitudes, plan, sizes)
+        size = plan[0, excitation.SIZE]
+        if size < 96000:
+            chosen += 1
+            folded = np.arange(1, 5) * beat % size
+            assert np.minimum(folded, size - folded).min() > band_bins, (beat, size)
+    assert chosen > 0.9 * len(beats)

@@ -145,7 +145,7 @@ def excite(
             if energy > 0:
                 low, high = _inside(row, _NEGLIGIBLE_TAIL * energy)
                 entry = plan[frame * CHANNELS + i - 1]
-                entry[SIZE] = _transform_size(row[low:high], a + low, energy, resolution, entry)
+                entry[SIZE] = _transform_size(row[low:high], a + low, b, energy, resolution, entry)
                 entry[FIRST_BIN], entry[BIN_COUNT], entry[FIRST_WEIGHT] = a + low, high - low, used + low
                 used += high
 
@@ -204,8 +204,13 @@ def _lower_skirts(amplitude: Array, lower_skirt: Array, to_channel: np.float32, 
 
 
 @kernel
-def _transform_size(row: Array, first_bin: int, energy: float, resolution: Resolution, entry: Array) -> int:
-    """The size of a channel's transform: negative for a real one, or `LONE`. It notes in `entry` if less may do."""
+def _transform_size(
+    row: Array, first_bin: int, own_bin: int, energy: float, resolution: Resolution, entry: Array
+) -> int:
+    """The size of a channel's transform: negative for a real one, or `LONE`. It notes in `entry` if less may do.
+
+    The row's amplitudes start at `first_bin`. Those below `own_bin` are the upper skirts of lower components.
+    """
     sizes, modulation_bins = resolution.sizes, resolution.modulation_bins
     full_rate = -sizes[-1]
     low, high = _inside(row, resolution.tail * energy)
@@ -217,7 +222,7 @@ def _transform_size(row: Array, first_bin: int, energy: float, resolution: Resol
         return LONE
     if tonal and _folds(row, first_bin, energy, resolution):
         return int(full_rate)
-    real = _carrier_matters(row, first_bin, energy, modulation_bins)
+    real = _carrier_matters(row, first_bin, own_bin, energy, modulation_bins)
     needed = 2.0 * modulation_bins
     if real or tonal:  # Harmonics come from the core. The faint ends beyond it need room only for themselves.
         core_low, core_high = _inside(row[low:high], _CORE_TAIL * energy)
@@ -239,17 +244,20 @@ def _transform_size(row: Array, first_bin: int, energy: float, resolution: Resol
 
 
 @inline
-def _carrier_matters(row: Array, first_bin: int, energy: float, modulation_bins: int) -> bool:
+def _carrier_matters(row: Array, first_bin: int, own_bin: int, energy: float, modulation_bins: int) -> bool:
     """Whether rectifying puts tones into the modulation band that the magnitude of the analytic signal lacks.
 
-    The strongest such tones are f₁ + f₂ and 3 f₁ − f₂, where f₁ is in the bulk and f₂ may be faint.
+    The strongest such tones are f₁ + f₂ and 3 f₁ − f₂, where f₁ is in the bulk and f₂ may be faint. The next is
+    4 f₁ − 2 f₂, of a mistuned octave. That adds up to enough only in the many channels that loud skirts fill.
     """
-    if 2 * first_bin > 1.25 * modulation_bins and 2 * first_bin - len(row) > modulation_bins:
+    if 2 * first_bin > 1.25 * modulation_bins and 2 * (first_bin - len(row)) > modulation_bins:
         return False  # Not even the ends of the row are that low or that far apart.
     bulk = first_bin + _below(row, _BULK_TAIL * energy)
     lowest = first_bin + _below(row, _FAINT_TAIL * energy)
     highest = first_bin + _inside(row, _THIRD_HARMONIC_TAIL * energy)[1]
-    return bool(lowest + bulk < 1.25 * modulation_bins or 3 * bulk - highest < modulation_bins)
+    if lowest + bulk < 1.25 * modulation_bins or 3 * bulk - highest < modulation_bins:
+        return True
+    return bool(highest < own_bin and 4 * bulk - 2 * highest < modulation_bins)
 
 
 @inline
