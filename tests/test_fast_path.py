@@ -81,19 +81,20 @@ def test_loudness_equals_the_plain_rendering(seed, field):
     np.testing.assert_allclose(ours.specific, specific, rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.parametrize(("amplitude", "harmonics"), [(0.7, 4), (0.25, 2)])
 @pytest.mark.parametrize("first_line", [0, 15, 31])
-def test_a_size_that_is_chosen_for_two_lines_folds_no_low_harmonic_of_their_beat(first_line):
+def test_a_size_that_is_chosen_for_two_lines_folds_no_low_harmonic_of_their_beat(first_line, amplitude, harmonics):
     sizes, band_bins = np.array([1024, 1536, 2048, 3072, 4096, 6144, 96000]), 24  # The band-pass ends at 12 Hz.
     beats, chosen = range(100, 2200), 0
     for beat in beats:
         amplitudes = np.zeros(first_line + beat + 1, np.float32)
-        amplitudes[[first_line, -1]] = 1, 0.7
+        amplitudes[[first_line, -1]] = 1, amplitude
         plan = np.zeros((1, excitation.PLAN_COLUMNS), np.int64)
         plan[0, [excitation.SIZE, excitation.BIN_COUNT, excitation.LEAST_SIZE]] = 96000, len(amplitudes), 1024
         avoid_aliasing(amplitudes, plan, sizes)
         size = plan[0, excitation.SIZE]
         if size < 96000:
             chosen += 1
-            folded = np.arange(1, 5) * beat % size
+            folded = np.arange(1, harmonics + 1) * beat % size
             assert np.minimum(folded, size - folded).min() > band_bins, (beat, size)
     assert chosen > 0.9 * len(beats)

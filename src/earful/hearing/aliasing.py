@@ -22,7 +22,7 @@ _SECOND_ORDER = 0.2
 # Harmonic h of a beat of power B has at most this times (B/2)ʰ. That follows from the series of |cos| for equal lines.
 _HIGHER_ORDER = 0.4
 _HIGHEST_HARMONIC = 6
-_MARGIN = 2  # Empty cells past the widest beat, so that every cell has its neighbours.
+_MARGIN = 4  # Empty cells past the widest beat, so that every cell has its neighbours.
 
 f32 = np.float32
 

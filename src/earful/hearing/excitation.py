@@ -337,7 +337,7 @@ def _largest(values: Array) -> float:
     """The largest of non-negative values, or 0 of none."""
     largest = f32(0)
     for k in range(len(values)):
-        largest = f32(larger(largest, values[k]))
+        largest = larger(largest, f32(values[k]))
     return float(largest)
 
 

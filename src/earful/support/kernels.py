@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 
 Array = npt.NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
+Number = TypeVar("Number")
 
 # Samples are checked to be finite before they reach a kernel, so fastmath is safe, and sums vectorise.
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
@@ -42,7 +43,7 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
 
 
-def _extreme_by(comparison: str) -> Callable[[float, float], float]:
+def _extreme_by(comparison: str) -> Callable[[Number, Number], Number]:
     """Make `max` or `min` of two floats, for kernels.
 
     A loop that seeks an extreme vectorises only if LLVM's `select` has the fastmath flags, which Numba leaves off.
@@ -55,7 +56,7 @@ def _extreme_by(comparison: str) -> Callable[[float, float], float]:
         common = typing_context.unify_types(a, b)
         return common(common, common), choose
 
-    return cast(Callable[[float, float], float], intrinsic(typed))
+    return cast(Callable[[Number, Number], Number], intrinsic(typed))
 
 
 larger, smaller = _extreme_by(">"), _extreme_by("<")
