@@ -35,11 +35,15 @@ def loudness():
         inside = np.mean((pattern["lo"] <= ours.specific) & (ours.specific <= pattern["hi"]))
         rows.append([number, row["description"], f"{float(row['n_sone']):.3f}", f"{ours.value:.3f}", f"{inside:.0%}"])
     yield "## Loudness: ISO 532-1, Annex B"
-    yield "Stationary values must lie within 5 % or 0.1 sone, and so must every point of the pattern."
+    yield (
+        "For the stationary signals, the total loudness and every point of the specific loudness pattern must lie "
+        "within 5 % or 0.1 sone of the standard's value."
+    )
     yield table(["Signal", "Sound", "Standard, sone", "Earful", "Pattern within limits"], rows)
     yield (
-        "Of a time-varying trace, 99 % must lie within 5 % or 0.1 sone, and all within twice that. Signals 6 to "
-        "13 also have a specific trace; the table gives the worse."
+        "For the time-varying signals, 99 % of the loudness curve must lie within 5 % or 0.1 sone of the standard's "
+        "curve, and all of it within twice that. Signals 6 to 13 also have a curve of specific loudness, and the "
+        "table gives the worse of the two."
     )
     rows, (figure, grid) = [], panels(5, 4, 8)
     for number, axes in zip(range(6, 26), grid, strict=True):
@@ -71,7 +75,10 @@ def sharpness():
     passed = sum(float(row["lo"]) <= ours <= float(row["hi"]) for row, ours in results)
     close = sum(abs(ours - float(row["acum"])) <= 0.05 for row, ours in results)
     yield "## Sharpness: DIN 45692"
-    yield f"{passed} of {len(results)} sounds lie within 5 % or 0.05 acum. {close} are within 0.05 acum."
+    yield (
+        f"The standard allows 5 % or 0.05 acum, and Earful is within that for {passed} of its {len(results)} sounds. "
+        f"It is within 0.05 acum for {close} of them."
+    )
     yield saved(figure, "sharpness")
 
 
@@ -86,10 +93,10 @@ def peers(count):
         ("roughness", "MetaSona 0.2.2", "ISO recordings", (keys.metasona("roughness", r) for r in recordings)),
         ("fluctuation", "SQAT", "recordings, tones and noise", map(keys.sqat_fluctuation, keys.SQAT_SIGNALS)),
         ("tonality", "MetaSona 0.2.2", "ISO recordings", (keys.metasona("tonality", r) for r in recordings)),
-        ("roughness", "plain rendering", "random, 20 to 110 dB", against_plain(earful.roughness, plain.roughness, 0.5)),
+        ("roughness", "tests/plain.py", "random, 20 to 110 dB", against_plain(earful.roughness, plain.roughness, 0.5)),
         (
             "fluctuation",
-            "plain rendering",
+            "tests/plain.py",
             "random, 20 to 110 dB",
             against_plain(earful.fluctuation_strength, plain.fluctuation_strength, 2),
         ),
@@ -113,12 +120,18 @@ def peers(count):
         allowed = np.maximum(relative * span, absolute)
         axes.fill_between(span, -allowed, allowed, color=ORANGE, alpha=0.3, linewidth=0)
         axes.semilogx(np.maximum(means[:, 1], 1e-3), means[:, 0] - means[:, 1], ".", color=BLUE)
-        axes.set(xlabel=f"Mean {metric} by {key.split()[0]}", ylabel="Earful less that")
+        axes.set(xlabel=f"Mean {metric} by {key.split()[0]}", ylabel="Earful's difference")
     grid[-1].set_visible(False)
     yield "## Roughness, fluctuation strength and tonality"
-    yield "No standard covers these models, so the keys are other programs. This is agreement with peers."
-    yield "The plain renderings in `tests/plain.py` follow the equations at the full rate."
-    yield table(["Mean of", "Key", "Sounds", "Tolerance", "Median share of it used", "Largest"], rows)
+    yield (
+        "No standard covers these models, so Earful is compared with other programs, and with the literal "
+        "implementations in `tests/plain.py`, which follow the equations at the full sample rate."
+    )
+    yield (
+        "The table compares each sound's mean value. Its last two columns give the difference as a share of the "
+        "tolerance, so anything under 100 % passes."
+    )
+    yield table(["Metric", "Compared with", "Sounds", "Tolerance", "Median difference", "Largest"], rows)
     yield saved(figure, "peers")
 
 
@@ -127,17 +140,28 @@ def tones():
         return ", ".join(f"{value:.2f}" for value in values)
 
     yield "## Tones"
+    yield "The standards' texts were not available, so these checks are no certificate of conformance."
     yield (
-        "The standards' texts were not available, so this is no certificate of conformance. For sines in white noise "
-        "of 20 dB per hertz, the ratios of an ideal spectrum follow from first principles, and must be met within "
-        "0.01 dB. The last two columns are for 30 s of such a signal. All values are in dB."
+        "The first table is for sines in white noise of 20 dB per hertz. For an ideal spectrum of such a sound, the "
+        "tone-to-noise ratio (TNR), the prominence ratio (PR) and the audibility can be calculated by hand, and "
+        "Earful must give them within 0.01 dB. The last two columns are for 30 s of the actual signal. All values are "
+        "in dB."
     )
     rows = []
     for sines, ideal, _, peer in tone_keys.SINES:
         name = " + ".join(f"{frequency_hz} ({level_db})" for frequency_hz, level_db in sines)
         of_signal = tone_keys.of_signal(tone_keys.signal(sines))
         rows.append([name, listed(ideal), listed(tone_keys.of_ideal(sines)), listed(of_signal[:2]), listed(peer)])
-    yield table(["Hz (dB)", "Ideal TNR, PR, audibility", "Earful", "Earful's TNR, PR", "phonometry 3.3.0's"], rows)
+    yield table(
+        [
+            "Hz (dB)",
+            "Ideal TNR, PR, audibility",
+            "Earful, ideal spectrum",
+            "Earful, signal",
+            "phonometry 3.3.0, signal",
+        ],
+        rows,
+    )
 
     (_, example), flute, (_, spectra) = tone_keys.worked_example(), tone_keys.flute(), tone_keys.car()
     first, third = (max(spectra[index], key=lambda each: each.audibility_db) for index in (1, 3))
@@ -154,12 +178,16 @@ def tones():
         ["Ansys Sound, flute", "TNR at 261 and 1836 Hz", "38.04, 32.67", [flute[261].tnr_db, flute[1836].tnr_db]],
         ["Ansys Sound, car", "Audibility of two spectra", "7.95, 7.55", [first.audibility_db, third.audibility_db]],
     ]
-    yield table(["Key", "Quantity", "Its values", "Earful"], [[*row[:3], listed(row[3])] for row in rows])
+    yield table(["Reference", "Quantity", "Its values", "Earful"], [[*row[:3], listed(row[3])] for row in rows])
     by_ratios, by_audibility = tone_keys.false_tones(200)
     yield (
-        "Ansys takes a wider band for a tone, on which a large TNR depends. Its data are from ansys/pyansys-sound "
-        f"(MIT). Of 200 seeded noises of many colours, lengths and rates, {by_ratios} have a tone by ECMA-418-1. Of "
-        f"the 80 that last 3 s or more, {by_audibility} get an adjustment by ISO/TS 20065."
+        "Ansys Sound counts a wider band as part of a tone, which changes a large TNR. Its data are from "
+        "ansys/pyansys-sound (MIT)."
+    )
+    yield (
+        "Noise must not be taken for a tone. Of 200 seeded noises of many colours, lengths and sample rates, "
+        f"{by_ratios} have a tone by ECMA-418-1. Of the 80 that last 3 s or more, {by_audibility} get an adjustment by "
+        "ISO/TS 20065."
     )
 
 
@@ -167,17 +195,16 @@ def ecma():
     steady, rough = (earful.ecma.hear(keys.ecma_signal(name), 48000) for name in ("tone_1k_40db", "am70_1k_60db"))
     yield "## ECMA-418-2"
     yield (
-        "**This is agreement with peers, and no certificate of conformance.** The standard's text was not "
-        "available. Its calibration signals, which must give 1 within 0.25 %, are its only numerical targets. "
-        "Here they "
-        f"give {steady.loudness.value:.5f} sone_HMS, {steady.tonality.value:.5f} tu_HMS and "
+        "**This shows agreement with another program, and is no certificate of conformance.** The standard's text was "
+        "not available. Its only numerical targets are its calibration signals, which must give 1 within 0.25 %. In "
+        f"Earful they give {steady.loudness.value:.5f} sone_HMS, {steady.tonality.value:.5f} tu_HMS and "
         f"{rough.roughness.value:.5f} asper_HMS."
     )
     yield (
-        "Each cell is Earful's single value, then MetaSona 0.2.2's. They must agree within 1 % or 0.002. A binaural "
-        "recording shows the value of both ears together, and the left ear's tonality; the share of the "
-        "tolerance is the "
-        "largest of all its values. The ARAUS recordings are at 44.1 kHz, which the two programs convert differently."
+        "Each cell has Earful's single value and then MetaSona 0.2.2's, which must agree within 1 % or 0.002. For a "
+        "binaural recording, the table shows the loudness and roughness of both ears together and the left ear's "
+        "tonality, and the last column is the worst of all its values. The ARAUS recordings are at 44.1 kHz, and the "
+        "two programs resample them differently."
     )
     rows = []
     for name in [*keys.RECORDINGS, *keys.BINAURAL]:
@@ -189,18 +216,18 @@ def ecma():
     yield table(["Recording", "sone_HMS", "tu_HMS", "asper_HMS", "Share of the tolerance used"], rows)
     yield (
         "The binaural recordings are from the International Soundscape Database (Mitchell et al.) and ARAUS (Ooi et "
-        "al.). The tests compare the first 2 s of the ISO recordings and two binaural ones, and hold every frame "
-        "and band to "
-        "`tests/plain_ecma.py`."
+        "al.). The tests make this comparison on the first 2 s of the ISO recordings and on two binaural ones. They "
+        "also compare every frame and band with the literal implementation in `tests/plain_ecma.py`."
     )
 
 
 def moore_glasberg():
     yield "## Moore-Glasberg loudness: ISO 532-2 and ISO 532-3"
     yield (
-        "**The standards' texts were not available, so this is no proof of conformance.** The annex values are those "
-        "that phonometry's tests quote. The reference is a plain rendering of the equations, which meets each of them "
-        "to its last printed digit. Earful must be within 0.1 % of it in Part 2, and 0.5 % in Part 3."
+        "**The standards' texts were not available, so this is no proof of conformance.** The examples of their "
+        "annexes are taken from the tests of the program phonometry. The reference is a literal implementation of the "
+        "equations, which reproduces each example to its last printed digit. Earful must be within 0.1 % of the "
+        "reference for ISO 532-2, and within 0.5 % for ISO 532-3."
     )
     rows = []
     for part in (2, 3):
@@ -208,20 +235,23 @@ def moore_glasberg():
         errors = [abs(result.value / float(row["spec_sone"]) - 1) for row, result in cases]
         phon = [abs(result.phon - float(row["annex_phon"])) for row, result in cases if row["annex_phon"]]
         rows.append([f"ISO 532-{part}", len(cases), f"{max(errors):.3%}", f"{max(phon):.2f} phon"])
-    yield table(["Annex of", "Cases", "Furthest from the reference", "Furthest from the printed level"], rows)
+    yield table(["Annex of", "Cases", "Largest difference from the reference", "From the printed level"], rows)
     rows = []
     for name, (short_term, long_term, field) in measures_keys.MAXIMA.items():
         result, errors = measures_keys.time_varying(name)
         maxima = [f"{result.short_term.max:.4f}, {short_term:.4f}", f"{result.value:.4f}, {long_term:.4f}"]
         rows.append([name, field, *maxima, f"{max(errors):.2%}"])
-    yield "For ISO 532-3, each cell is Earful's maximum in sone, then the reference's."
-    yield table(["Signal", "Field", "Short-term", "Long-term", "Furthest point of either curve, of its peak"], rows)
+    yield "The next table is for ISO 532-3. Each cell has Earful's maximum in sone, and then the reference's."
+    yield table(
+        ["Signal", "Field", "Short-term", "Long-term", "Largest difference of the curves, relative to the peak"], rows
+    )
     cars = measures_keys.STEADY_CARS
     furthest = max(abs(np.divide(measures_keys.steady_car(name), sone) - 1).max() for name, sone in cars.items())
     yield (
-        f"For ISO 532-2 from those two recordings, each ear alone and both together are within {furthest:.3%} of the "
-        "reference. Not checked: the standards' own sound files. One more quoted value, 69.3 phon for a file of 250 Hz "
-        "at 80 dB, is met by such a tone neither in the reference (72.8 phon) nor in phonometry."
+        f"The ISO 532-2 loudness of the two car recordings is within {furthest:.3%} of the reference, for each ear "
+        "alone and for both together. The standards' own sound files were not available. One further quoted example "
+        "is not reproduced: it gives 69.3 phon for a file of 250 Hz at 80 dB. The reference gives 72.8 phon for such "
+        "a tone, and phonometry does not meet the example either."
     )
 
 
@@ -240,9 +270,9 @@ def aircraft():
     ]
     yield "## EPNL"
     yield (
-        "Each must be within 0.1 dB. The recording's reference is a plain rendering of the rules with the same "
-        "filters; steeper ones raise its EPNL by 0.5 dB. Not checked: the text of Annex 16, and any "
-        "certified measurement."
+        "Each value must be within 0.1 dB of its reference. For the recorded aircraft, the reference is a literal "
+        "implementation of the rules with the same third-octave filters. Steeper filters would raise its EPNL by 0.5 "
+        "dB. Earful was not checked against the text of Annex 16, or against a certified measurement."
     )
     yield table(["Value", "Reference, dB", "Earful"], [[name, f"{key:.2f}", f"{ours:.2f}"] for name, key, ours in rows])
 
@@ -256,14 +286,15 @@ def rotation():
     errors = {name: run_ups.errors(speed) for name, speed in speeds.items()}
     yield "## Orders"
     yield (
-        "A generated run-up goes from 1,000 to 6,000 rpm in 10 s, with the orders 1, 2, 4.5, 10.3 and 30 at 40 to "
-        "70 dB. Every level of every frame must be within 0.05 dB."
+        "The first check is a generated run-up from 1,000 to 6,000 rpm in 10 s, with the orders 1, 2, 4.5, 10.3 and "
+        "30 at 40 to 70 dB. Every order's level in every frame must be within 0.05 dB, whatever the source of the "
+        "speed."
     )
     rows = [[name, f"{rpm:.3f}", f"{level_db:.3f}"] for name, (rpm, level_db) in errors.items()]
-    yield table(["Speed from", "Largest error in rpm", "In dB"], rows)
+    yield table(["Speed from", "Largest error of speed, rpm", "Largest error of level, dB"], rows)
     yield (
-        "A car's run-up from the tests of Ansys Sound (Synopsys and Ansys) must be within 1 dB of their values, with "
-        "their frames and width. The cause of the differences is not known."
+        "The second check is a car's run-up from the tests of Ansys Sound (Synopsys and Ansys). With the same frames "
+        "and order width, Earful must be within 1 dB of their values. The cause of the differences is not known."
     )
     rows = [
         [f"{rpm:,.0f}", order, f"{theirs:.2f}", f"{ours:.2f}", f"{ours - theirs:+.2f}"]
@@ -271,16 +302,17 @@ def rotation():
     ]
     yield table(["rpm", "Order", "Ansys, dB", "Earful", "Difference"], rows)
     yield (
-        "Not checked: pulses from a real tachometer, a real run-down, and a real UFF, TDMS or HEAD file with a channel "
-        "of speed, since none was available."
+        "These were not available, and so were not checked: pulses from a real tachometer, a real run-down, and a "
+        "real UFF, TDMS or HEAD file with a speed channel."
     )
 
 
 def environment():
     yield "## Exposure, peak and impulses"
     yield (
-        "The keys are from phonometry 3.3.0, on real recordings with a sample value of 1 as 1 Pa. The tests also hold "
-        "Lden, Ldn, CNEL, events, intermittency and the rating level to worked examples, within 0.001."
+        "The reference values are from phonometry 3.3.0, on real recordings in which a sample value of 1 is taken as "
+        "1 Pa. The tests also compare Lden, Ldn, CNEL, events, intermittency and the rating level with worked "
+        "examples, within 0.001."
     )
     folder, rows = keys.SHARED / "data/fullband", []
     (aircraft,) = earful.analyze(folder / "Aircraft.flac", pa_per_unit=1, metrics="levels")
@@ -289,14 +321,16 @@ def environment():
     for name, key in [("1-21934-A", 11.496), ("1-30226-A", 10.276), ("Aircraft", 6.512), ("HVAC_test", 3.795)]:
         found = earful.impulse_prominence(earful.read(folder / f"{name}.flac", pa_per_unit=1))
         rows.append([name, "Impulse prominence", f"{found.value:.3f}", key])
-    yield table(["Recording", "Quantity", "Earful", "Key"], rows)
+    yield table(["Recording", "Quantity", "Earful", "Reference"], rows)
 
 
 if __name__ == "__main__":
     parts = [
         "# Validation",
-        "`scripts/validate` writes this page from the answer keys in `EARFUL_DATA`. The tests assert the same limits.",
-        "The signals and targets are those of ISO 532-1:2017 and DIN 45692:2009, as distributed by MoSQITo "
+        "This page shows how closely each metric agrees with its standard or, where that has no test signals, with "
+        "other programs. `scripts/validate` writes it from the reference data in `EARFUL_DATA`, and the tests check "
+        "the same limits.",
+        "The test signals and target values of ISO 532-1:2017 and DIN 45692:2009 are those distributed by MoSQITo "
         "(Green Forge Coop) and SQAT (Felix Greco, Merino-Martínez, Osses and Lotinga). They were not checked "
         "against the printed standards.",
         *loudness(),
