@@ -132,8 +132,8 @@ MODULES = {
 PUBLIC = {"plots": ("against_level", "against_time", "bark_map", "ranking"), "signals": ("at_level", "noise", "tone")}
 #: Methods and properties that other parts of Earful call, and users do not.
 INTERNAL = set(
-    "arguments cells columns_in estimate event_rows moved needs_to_learn needs_to_rate process since subject "
-    "within".split()
+    "account arguments classes cells columns_in estimate event_rows moved needs_to_learn needs_to_rate process "
+    "since subject within".split()
 )
 #: A parameter that this many functions describe in the same words is explained once, at the top of the page.
 LEAST_SHARED = 5
@@ -159,7 +159,7 @@ def api_page() -> Iterator[str]:
     sections = public_names()
     everything = {name: thing for things in sections.values() for name, thing in things.items()}
     counts = Counter(bullet(each) for thing in everything.values() for each in described(docstring(thing), "param"))
-    shared = [text for text, count in counts.most_common() if count >= LEAST_SHARED]
+    shared = [text for text, count in sorted(counts.items()) if count >= LEAST_SHARED]
 
     yield "# Python reference"
     yield (
@@ -167,13 +167,11 @@ def api_page() -> Iterator[str]:
         "[Using Earful from Python](python.md) is the introduction. In the examples, `np` is NumPy, `Path` is "
         "from `pathlib`, `tone` and `noise` are from `earful.signals`, and `cab.wav` is a recording of two channels."
     )
-    index = [
-        [title, ", ".join(f"[`{name.removeprefix('earful.')}`](#{anchor(name)})" for name in things)]
-        for title, things in sections.items()
-    ]
-    yield table(["Topic", "Names"], index)
+    for title, things in sections.items():
+        links = [f"[`{name.removeprefix('earful.')}`](#{anchor(name)})" for name in things]
+        yield f"**{title}:** {', '.join(links)}"
     yield "## Common parameters"
-    yield "Many functions take these parameters. A function's own entry repeats one only if it means something else."
+    yield "Many functions take these. A function's entry repeats one only to say more about it."
     yield "\n".join(shared)
     for title, things in sections.items():
         yield f"## {title}"

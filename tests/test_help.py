@@ -62,6 +62,7 @@ def test_metrics_explains_the_columns_of_a_metric_that_is_named(call):
         ("analyze a.wav --pa-per-unit 2,83", "a decimal point, and without a comma or a unit. For several numbers"),
         ("analyze a.wav --calibrator a.wav --calibrator-db 94dB", "without a comma or a unit."),
         ("filter a.wav --pa-per-unit 1 --tone 1250Hz -20dB -o b.wav", "HZ DB, without commas or units"),
+        ("analyze a.wav --pa-per-unit 1 --metrics LAeq", "ask for the metric levels"),
         ("rate a.wav panel.model", "Name the model first"),
         ("jury serve .", "earful jury new ."),
     ],

@@ -46,13 +46,13 @@ OWN_HEADINGS = {
     },
     "learn": {
         "The rated sounds": "--audio --feature-table",
-        "The model": "--model --features --direction --ecma --split --epochs --seed",
+        "The model": "--model --features --direction --ecma --split --epochs --patience --seed",
     },
     "new": {
         "The test": "--method --scales --language --clip --repeats",
         "Playback": "--equal-loudness --headphone-filter --headphone-response",
     },
-    "label": {"The examples": "--levels --copies --variants --scenes --synthetic --exclude --test-only --seed"},
+    "label": {"The examples": "--levels --copies --variants --scenes --synthetic --exclude --test-only --split --seed"},
 }
 
 #: Headings for the options that several commands share. They follow a command's own headings.

@@ -76,7 +76,7 @@ class Advice(Result):
 
     @property
     def best(self) -> tuple[Treatment, ...]:
-        """The treatments that reach the target or, without those, the best single one if it helps at all."""
+        """The treatments that reach the target. If there are none, the best single treatment, if it helps."""
         if self.route and self.route.reached:
             return self.route.steps[-1].treatments if self.route.steps else ()
         return self.ranking[0].treatments if self.measure.sign * self.change_percent(self.ranking[0]) < 0 else ()

@@ -81,6 +81,8 @@ def _named(word: str) -> list[Metric]:
         if metric.family:
             known.setdefault(metric.family.name, []).append(metric)
     known["all"] = [metric for metric in METRICS if not metric.only_by_name]
+    if word not in known and (giving := providers([word, f"{word}_db"])):
+        raise EarfulError(f"{word!r} is a column and not a metric. To get it, ask for the metric {giving[0]}.")
     return known[valid_choice("metric", word, known)]
 
 

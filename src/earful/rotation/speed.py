@@ -91,7 +91,7 @@ class Speed:
     Attributes
     ----------
     source
-        Where it comes from, in words.
+        Where the speed comes from, in words.
     flags, notes
         The reasons to doubt it, and sentences on those and on what was repaired or left out.
     on_file_clock
@@ -166,7 +166,7 @@ class Speed:
         return runs
 
     def mean_rpm(self, run: Run) -> float:
-        """Give a run's revolutions over its minutes, to a tenth."""
+        """Give a run's mean speed, to a tenth of an rpm."""
         parts = [part for turning in self.turnings for part in turning.within(run.start_s, run.end_s)]
         return round(float(60 * sum(np.ptp(p.angle) for p in parts) / sum(np.ptp(p.time) for p in parts)), 1)
 

@@ -29,11 +29,11 @@ GENERAL_FLAGS = (
     Flag(TRUNCATED, "The file ends before its header says. What is there was analysed."),
     Flag(STALE_HEADER, "The file holds more sound than its header says. All of it was analysed."),
     Flag(SEVERAL_STREAMS, "The file holds several streams of sound. All of them were analysed."),
-    Flag(TRIGGERED, "The recorder stored only loud moments. The numbers are theirs, and overstate the whole time."),
-    Flag(DROPOUTS, "Some of the sound is missing or damaged. That time counts nowhere."),
+    Flag(TRIGGERED, "The recorder stored only loud moments. The numbers therefore overstate the whole time."),
+    Flag(DROPOUTS, "Some of the sound is missing or damaged. The numbers leave that time out."),
     Flag("calibration_overridden", "The file carries a calibration of its own, and another was used."),
     Flag("no_sound", "The channel seems to hold a tachometer or a speed. It was analysed since it was named."),
-    Flag("skipped", "The channel is no sound, and was not analysed."),
+    Flag("skipped", "The channel does not hold sound, and was not analysed."),
 )
 
 CHANNEL = Column("channel", "ch", decimals=0, kind=int).described("The channel's number, from 1")
