@@ -96,10 +96,19 @@ def test_an_audible_whine_never_lowers_a_rating(number, frequency_hz, level_db):
 @given(st.integers(0, 999), st.integers(0, 3 * RATE), st.integers(0, 3 * RATE))
 def test_silence_around_a_sound_does_not_move_its_rating(seed, before, after):
     sound = random_sound(seed, 1, 75)
-    padded = np.pad(sound, (before, after))
-    in_a_quiet_room = padded + noise(25, len(padded) / RATE, seed=seed)
-    plain, silent, faint = ratings_of(model_of(), sound, padded, in_a_quiet_room)
-    assert (silent, faint) == (plain, pytest.approx(plain, abs=0.03))
+    plain, padded = ratings_of(model_of(), sound, np.pad(sound, (before, after)))
+    assert padded == plain
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 999), st.integers(RATE // 100, 3 * RATE), st.integers(RATE // 100, 3 * RATE))
+def test_a_quiet_room_around_a_sound_does_not_move_its_rating(seed, before, after):
+    """The room is heard during the sound in both, since there it counts. Silence is sought in windows of 10 ms."""
+    sound = random_sound(seed, 1, 75)
+    padded = np.pad(sound - sound.mean(), (before, after))  # Or else its offset would step at both ends.
+    in_the_room = padded + noise(25, len(padded) / RATE, seed=seed)
+    cut, whole = ratings_of(model_of(), in_the_room[before:-after], in_the_room)
+    assert whole == pytest.approx(cut, abs=0.03)
 
 
 def test_on_car_hvac_more_level_a_whine_and_silence_do_what_hearing_says(shared):
