@@ -278,7 +278,7 @@ class LevelMeter(Meter):
         fast, slow = (math.exp(-1 / (self._sample_rate * tau)) for tau in TIME_CONSTANT_S.values())
         values = np.empty((len(time), 3))
         at_zero, fitted, feedback = _weighting_filter(self._weighting, self._sample_rate)
-        drive = _zeros(_zeros(delayed, at_zero), fitted)
+        drive = delayed[2 * _ZEROS :] if self._weighting == "Z" else _zeros(_zeros(delayed, at_zero), fitted)
         _weigh(drive, ends, feedback, fast, slow, 1000 / self._sample_rate, self._state, values)
         if starts_at_cut := self.edge_s and len(time) >= _SHORTEST_STEADY_MS and time[0] == 0:
             self._start_settled(values, ends)

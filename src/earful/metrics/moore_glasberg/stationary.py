@@ -11,7 +11,7 @@ from earful.metrics.moore_glasberg import cochlea, ear
 from earful.metrics.moore_glasberg.cochlea import PART_2
 from earful.metrics.moore_glasberg.sums import LEAST_INTENSITY
 from earful.stream.meter import Framer, Frames, Meter
-from earful.support.kernels import Array
+from earful.support.kernels import Array, kernel
 
 #: The names of the series: one channel's pooled spectrum, and those of both ears side by side.
 SPECTRUM, BOTH_SPECTRA = "mg_spectrum", "mg_both_spectra"
@@ -44,7 +44,7 @@ def binaural_pattern(ears: list[Array]) -> Array:
 
 def pattern_of_sums(sums: Array, field: str) -> Array:
     """Give the binaural pattern from the sum of the frames of `SPECTRUM` or `BOTH_SPECTRA`."""
-    ears = sums.reshape(-1, 2 * len(_pools()[1]) + 1)
+    ears = sums.reshape(-1, _values_per_frame())
     return binaural_pattern([_pattern_of_ear(own.tobytes(), field) for own in ears])
 
 
@@ -91,19 +91,16 @@ class SpectrumMeter(Meter):
     def push(self, samples: Array, last: bool) -> dict[str, Frames]:
         samples, fade = self._faded(samples, last)
         if last:
-            padding = (0, _FRAME // 2 + -self._passed % (_FRAME // 2))
-            samples, fade = np.pad(samples, padding), np.pad(fade, padding)
+            padding = np.zeros(_FRAME // 2 + -self._passed % (_FRAME // 2))
+            samples, fade = np.concatenate([samples, padding]), np.concatenate([fade, padding])
         (time, frames), (_, fades) = self._samples.push(samples), self._fades.push(fade)
-        lines, starts = _pools()
-        spectra = scipy.fft.rfft(frames * _window())[:, lines]
-        energy = (spectra.real**2 + spectra.imag**2) * (2 / (_FRAME * REFERENCE_PA**2))
-        moment = energy * scipy.fft.rfftfreq(_FRAME, 1 / MODEL_RATE_HZ)[lines]
-        pooled = [np.add.reduceat(part, starts, axis=1) for part in (energy, moment)]
-        weight = np.einsum("fn,fn,n->f", fades, fades, _window() ** 2)
+        values = np.empty((len(time), _values_per_frame()))
+        _pool_lines(scipy.fft.rfft(frames * _window()).view(np.float64), _pool_edges(), values)
+        values[:, -1] = [_windowed_energy(own, _window()) for own in fades]
         # The last frame may be centred beyond the end. It joins the one before it, so that every interval has weight.
         if last and len(time) > 1:
             time[-1] = time[-2]
-        self._latest = Frames(time, np.column_stack([*pooled, weight]))
+        self._latest = Frames(time, values)
         return {SPECTRUM: self._latest}
 
     def with_other_ear(self, other: Meter) -> dict[str, Frames]:
@@ -116,7 +113,7 @@ class SpectrumMeter(Meter):
         heard = self._passed + len(held)
         count = len(held) if last else len(held) - _FADE if heard >= 2 * _FADE else 0
         length = min(heard // 2, _FADE)
-        ramp = np.sin(np.pi * (np.arange(length) + 0.5) / (2 * max(length, 1))) ** 2
+        ramp = _ramp(length)
         fade = np.ones(count)
         if count and not self._passed:
             fade[:length] = ramp
@@ -126,6 +123,11 @@ class SpectrumMeter(Meter):
         return held[:count] * fade, fade
 
 
+@lru_cache(maxsize=2)
+def _ramp(length: int) -> Array:
+    return np.asarray(np.sin(np.pi * (np.arange(length) + 0.5) / (2 * max(length, 1))) ** 2)
+
+
 @cache
 def _window() -> Array:
     """The window of Vorbis, whose side lobes fall so fast that they add no loudness to a tone."""
@@ -133,9 +135,36 @@ def _window() -> Array:
 
 
 @cache
-def _pools() -> tuple[slice, Array]:
-    """Give the audible lines of a frame's spectrum, and where among them each pool starts."""
+def _pool_edges() -> Array:
+    """Give the first line of each pool of a frame's audible lines, and the line after the last."""
     frequency_hz = scipy.fft.rfftfreq(_FRAME, 1 / MODEL_RATE_HZ)
-    lines = slice(frequency_hz.searchsorted(_LOWEST_HZ), frequency_hz.searchsorted(_HIGHEST_HZ, "right"))
-    pool = np.floor(_POOLS_PER_CAM * cochlea.cam_of(frequency_hz[lines]))
-    return lines, np.unique(pool, return_index=True)[1]
+    first, end = frequency_hz.searchsorted(_LOWEST_HZ), frequency_hz.searchsorted(_HIGHEST_HZ, "right")
+    pool = np.floor(_POOLS_PER_CAM * cochlea.cam_of(frequency_hz[first:end]))
+    return np.append(first + np.unique(pool, return_index=True)[1], end)
+
+
+def _values_per_frame() -> int:
+    return 2 * (len(_pool_edges()) - 1) + 1
+
+
+@kernel
+def _pool_lines(spectra: Array, edges: Array, out: Array) -> None:
+    """Σ |X|² of each pool, and after all those Σ f |X|². A line is a pair of floats, which vectorises."""
+    pools, scale = len(edges) - 1, 2 / (_FRAME * REFERENCE_PA**2)
+    for frame in range(len(spectra)):
+        for pool in range(pools):
+            parts, energy, moment = spectra[frame, 2 * edges[pool] : 2 * edges[pool + 1]], 0.0, 0.0
+            for n in range(len(parts) // 2):
+                power = parts[2 * n] ** 2 + parts[2 * n + 1] ** 2
+                energy += power
+                moment += power * (edges[pool] + n)
+            out[frame, pool], out[frame, pools + pool] = scale * energy, scale * moment * MODEL_RATE_HZ / _FRAME
+
+
+@kernel
+def _windowed_energy(samples: Array, window: Array) -> float:
+    """Σ (x w)², in one pass."""
+    energy = 0.0
+    for n in range(len(window)):
+        energy += (samples[n] * window[n]) ** 2
+    return energy
