@@ -29,7 +29,7 @@ from earful.hearing.excitation import (
     bin_tables,
     excite,
 )
-from earful.support.kernels import Array, kernel, scratch
+from earful.support.kernels import Array, inline, kernel, scratch
 
 _LANES = 4  # SciPy transforms four single-precision rows in the time of one.
 _POINTS_PER_CALL = 1 << 16  # This many stay in cache from filling to rectifying.
@@ -136,23 +136,30 @@ def _fill(phasors: Array, weights: Array, plan: Array, rows: Array, real: bool, 
     Complex numbers are pairs of floats here, which vectorise. Lines past `rows` are padding.
     """
     width = spectra.shape[1] // 2
-    for n in range(len(spectra)):
-        for k in range(2 * width):
-            spectra[n, k] = 0
-        if n < len(rows):
-            row = rows[n]
-            frame, first_bin, count = row // CHANNELS, plan[row, FIRST_BIN], plan[row, BIN_COUNT]
-            start = first_bin if real else 0
-            for done in range(0, 1 if real else count, width):
-                first_weight = plan[row, FIRST_WEIGHT] + done
-                for k in range(min(count - done, width - start)):
-                    weight = weights[np.uint64(first_weight + k)]
-                    source, target = np.uint64(2 * (first_bin + done + k)), np.uint64(2 * (start + k))
-                    x, y = phasors[frame, source], phasors[frame, source + _ONE]
-                    spectra[n, target], spectra[n, target + _ONE] = (
-                        spectra[n, target] + weight * x,
-                        spectra[n, target + _ONE] + weight * y,
-                    )
+    for line in range(len(rows)):
+        row = rows[line]
+        frame, first_bin, count = row // CHANNELS, plan[row, FIRST_BIN], plan[row, BIN_COUNT]
+        start = first_bin if real else 0
+        _clear(spectra, line, 0, 2 * start)
+        _clear(spectra, line, 2 * (start + count), 2 * width)
+        for done in range(0, 1 if real else count, width):
+            first_weight = plan[row, FIRST_WEIGHT] + done
+            for k in range(min(count - done, width - start)):
+                weight = weights[np.uint64(first_weight + k)]
+                source, target = np.uint64(2 * (first_bin + done + k)), np.uint64(2 * (start + k))
+                x, y = weight * phasors[frame, source], weight * phasors[frame, source + _ONE]
+                if done:
+                    x, y = x + spectra[line, target], y + spectra[line, target + _ONE]
+                spectra[line, target], spectra[line, target + _ONE] = x, y
+    for line in range(len(rows), len(spectra)):
+        _clear(spectra, line, 0, 2 * width)
+
+
+@inline
+def _clear(spectra: Array, line: int, start: int, end: int) -> None:
+    """Set part of a line to 0. Unlike a slice's assignment, this loop compiles to one `memset`."""
+    for k in range(end - start):
+        spectra[line, np.uint64(start + k)] = 0
 
 
 @kernel
