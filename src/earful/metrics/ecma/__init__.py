@@ -1,6 +1,6 @@
 """The Sottek Hearing Model of ECMA-418-2 (2025). Sound passes through its files in this order:
 
-    ear → correlation → periodicity → tonal (loudness and tonality)
+    ear → correlation, with lag_sums → periodicity, with peaks → tonal (loudness and tonality)
     ear → envelopes → lines → roughness
 
 `meter` drives both paths from one pass of the ear, and `values` condenses their frames.

@@ -1,132 +1,234 @@
-"""The normalised autocorrelation of a rectified band signal, block by block (clause 6.2.2).
+"""The normalised autocorrelation of rectified band signals, block by block (clause 6.2.2).
 
-Blocks overlap by three of their four hops. So each hop is transformed once, at twice its length, and a hop's
-worth of lags is one inverse transform of products of those spectra. That is half the work of transforming blocks.
+A low band needs far fewer than 48,000 samples a second. So each `step` samples are summed to one *point*, and only
+every `step`-th lag is found. No point reaches across the end of a block, and the energies that normalise the
+correlation still come from every sample. With a step of 1, the result is the standard's own.
 """
 
 import math
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-import scipy.fft
 
 from earful.audio.checks import REFERENCE_PA
 from earful.metrics.ecma.ear import EPSILON, HOPS
+from earful.metrics.ecma.lag_sums import sum_by_transforms, sum_directly
 from earful.support.kernels import Array, inline, kernel, scratch
 
 _EPSILON = EPSILON / REFERENCE_PA**2
-# A sum's round-off goes with the energy of the whole block. Where the product of the two energies that normalise
-# it is below this share of that energy's square, as at an onset, single precision would invent a tone.
-_UNSURE = 1e-6
+# Blocks of up to this many samples have few enough lags to sum them directly.
+_LONGEST_DIRECT = 1024
+# Where the root that normalises a lag is below this share of the block's energy, as at an onset, ρ changes too
+# quickly for a step above 1, and the round-off of a transform could invent a tone.
+_STEEP = 1e-3
+# Where the root is below this share of ε, so is ρ, whatever the round-off.
+_UNHEARD = 1e-6
+# Summing a step's samples loses θ²/12 of the energy of a sound that turns by θ radians in a step. A sound with fewer
+# than ten steps to a period is too high for its step.
+_MOST_LOSS = (2 * np.pi / 10) ** 2 / 12
+# The filter of `_sharpening` reads this many lags on each side.
+_REACH = 2
+#: Loops over lags run on to a multiple of this, since a last few lags taken singly would cost as much as all the rest.
+VECTOR = 16
 
 f32 = np.float32
 
 
-def correlate(signal: Array, hop: int, loudness: Array, lags: range, weighted: Array) -> Array:
-    """Writes λ·ρ at `lags` to each block's row of `weighted`, and returns it at lag 0.
+class Correlation(NamedTuple):
+    """Arrays whose first axes are bands and blocks. Where λ is 0, they are 0, undefined and false."""
 
-    `signal` starts with the first block, and `loudness` holds each block's λ.
+    #: λ·ρ at lag 0.
+    whole: Array
+    #: λ·ρ at the wanted lags. Each band's first lag comes first.
+    weighted: Array
+    #: Whether the block is too steep or too high for a step above 1.
+    unfit: Array
+
+
+def correlate(signals: Array, start: int, hop: int, step: int, loudness: Array, lags: Array) -> Correlation:
+    """Correlate the blocks of `signals`, of which the first begins at column `start`.
+
+    `loudness` holds λ of each band and block. `lags` holds each band's first lag and the one after its last, in steps.
     """
-    count, segments = len(loudness), -(-lags.stop // hop)
-    hops = scratch("hops", (count + HOPS - 1) * 2 * hop, f32).reshape(-1, 2 * hop)
-    energies = scratch("energies", hops.size, f32).reshape(-1, 2, hop)
-    _rectify(signal, hops, energies)
-    products = scratch("products", count * segments * (hop + 1), np.complex64).reshape(count, segments, -1)
-    _multiply(scipy.fft.rfft(hops), products)
-    sums = scipy.fft.irfft(products)
-    whole, unsure = np.empty(count), np.zeros(count, np.bool_)
-    _normalise(sums, energies, loudness, lags.start, weighted, whole, unsure)
-    if unsure.any():
-        blocks = hops[np.flatnonzero(unsure)[:, None] + np.arange(HOPS), :hop].reshape(-1, HOPS * hop)
-        spectra = scipy.fft.rfft(blocks.astype(np.float64), (HOPS + segments) * hop)
-        precise = scipy.fft.irfft(spectra.real**2 + spectra.imag**2)
-        sums[unsure, :, :hop] = precise[:, : segments * hop].reshape(-1, segments, hop)
-        _normalise(sums, energies, loudness, lags.start, weighted, whole, unsure)
-    return whole
+    (bands, blocks), points = loudness.shape, hop // step
+    rectified, power = scratch("rectified", 2 * bands * (blocks + HOPS - 1) * points, f32).reshape(2, -1, points)
+    first_hops = np.full((bands, blocks), -1)
+    hop_count = _rectify(signals, start, step, loudness, rectified, power, first_hops)
+
+    width = int((lags[:, 1] - lags[:, 0]).max()) + 2 * _REACH + VECTOR
+    sums = scratch("sums", bands * blocks * width, f32).reshape(bands, blocks, width)
+    direct = HOPS * hop <= _LONGEST_DIRECT
+    add_up = sum_directly if direct else sum_by_transforms
+    add_up(rectified[:hop_count], first_hops, lags + np.array([-_REACH, _REACH]), sums)
+
+    found = Correlation(np.zeros((bands, blocks)), sums, np.zeros((bands, blocks), np.bool_))
+    _normalise(
+        rectified.ravel(), power.ravel(), points, first_hops, loudness, lags, step, _sharpening(step), direct, *found
+    )
+    return found
+
+
+@cache
+def _sharpening(step: int) -> Array:
+    """The middle, inner and outer taps of a filter along the lags, which undoes what summing D samples did.
+
+    At θ radians a step, summing multiplies the correlation by s/(D·sin²(θ/2D)), where s = sin²(θ/2). This is the series
+    of the reciprocal up to s², in which s is the filter (−1, 2, −1)/4.
+    """
+    first = (1 - step**-2) / 3
+    second = first * (4 - step**-2) * 2 / 15
+    return np.array([1 + first / 2 + 6 * second / 16, -first / 4 - second / 4, second / 16], f32) / f32(step)
 
 
 @kernel
-def _rectify(signal: Array, hops: Array, energies: Array) -> None:
-    """Each hop's positive half-waves, then zeros; and its energy without its first i samples, and its last i."""
-    hop = energies.shape[2]
-    for j in range(len(hops)):
-        u, y, zeros = signal[j * hop :], hops[j], hops[j, hop:]
-        for n in range(hop):
-            y[n] = max(u[n], f32(0))
-            zeros[n] = 0
-        later, earlier = energies[j, 0], energies[j, 1]
-        from_end = from_start = f32(0)
-        for n in range(hop):
-            i = np.uint64(hop - 1 - n)
-            from_end += y[i] * y[i]
-            from_start += y[n] * y[n]
-            later[i], earlier[i] = from_end, from_start
+def _rectify(
+    signals: Array, start: int, step: int, loudness: Array, rectified: Array, power: Array, first_hops: Array
+) -> int:
+    """List each hop that an audible block has, and return their number. `first_hops` tells where a block's begin.
 
-
-@kernel
-def _multiply(spectra: Array, products: Array) -> None:
-    """Lags d·hop and up pair each hop with the one d later, and with the one after that, whose delay is a sign."""
-    _, segments, width = products.shape
-    signs = np.ones(width, f32)
-    signs[1::2] = -1
-    real, imaginary = np.empty((HOPS, width), f32), np.empty((HOPS, width), f32)
-    for j in range(len(spectra)):
-        x, y = real[j % HOPS], imaginary[j % HOPS]
-        for k in range(width):
-            x[k], y[k] = spectra[j, k].real, spectra[j, k].imag
-        i = j - HOPS + 1
-        if i < 0:
-            continue
-        x0, x1, x2, x3 = real[i % HOPS], real[(i + 1) % HOPS], real[(i + 2) % HOPS], x
-        y0, y1, y2, y3 = imaginary[i % HOPS], imaginary[(i + 1) % HOPS], imaginary[(i + 2) % HOPS], y
-        for d in range(3):  # A constant count, so that each turn is compiled on its own.
-            out = products[i, min(d, segments - 1)]
-            for k in range(width if d < segments else 0):
-                a, b = complex(x0[k], y0[k]), complex(x1[k], y1[k])
-                c, e = complex(x2[k], y2[k]), complex(x3[k], y3[k])
-                near, far = _apart(a, b, c, e, d), _apart(a, b, c, e, d + 1)
-                out[k] = complex(near.real + signs[k] * far.real, near.imag + signs[k] * far.imag)
+    `rectified` gets the sum of [u]₊ over each step, and `power` that of its square. Samples are summed in pairs, again
+    and again, because a loop over pairs vectorises and one over a step does not.
+    """
+    points, count = rectified.shape[1], 0
+    work = np.empty((2, 2, points * step), f32)
+    for band in range(len(loudness)):
+        listed = 0  # The hops before this one are listed, or not needed.
+        for block in range(loudness.shape[1]):
+            if loudness[band, block] == 0:
+                continue
+            for j in range(max(listed, block), block + HOPS):
+                u, length, turn = signals[band, start + j * points * step :], points * step, 0
+                y, squares = (rectified[count], power[count]) if step == 1 else (work[0, 0], work[0, 1])
+                for n in range(length):
+                    y[n] = max(u[n], f32(0))
+                    squares[n] = y[n] * y[n]
+                while length > points:
+                    length, turn = length // 2, 1 - turn
+                    fewer = (rectified[count], power[count]) if length == points else (work[turn, 0], work[turn, 1])
+                    _add_pairs(y, length, fewer[0])
+                    _add_pairs(squares, length, fewer[1])
+                    y, squares = fewer
+                count += 1
+            first_hops[band, block], listed = count - HOPS, block + HOPS
+    return count
 
 
 @inline
-def _apart(a: complex, b: complex, c: complex, e: complex, distance: int) -> complex:
-    """The cross-spectrum of a block's four hops with those `distance` later."""
-    if distance == 0:
-        return a.conjugate() * a + b.conjugate() * b + c.conjugate() * c + e.conjugate() * e
-    if distance == 1:
-        return a.conjugate() * b + b.conjugate() * c + c.conjugate() * e
-    if distance == 2:
-        return a.conjugate() * c + b.conjugate() * e
-    return a.conjugate() * e
+def _add_pairs(values: Array, count: int, sums: Array) -> None:
+    """Write the sums of the first `count` pairs of neighbouring values."""
+    for n in range(np.uint64(count)):  # Unsigned indices spare the check for negative ones.
+        sums[n] = values[np.uint64(2) * n] + values[np.uint64(2) * n + np.uint64(1)]
 
 
 @kernel
 def _normalise(
-    sums: Array, energies: Array, loudness: Array, first_lag: int, weighted: Array, whole: Array, unsure: Array
+    rectified: Array,
+    power: Array,
+    points: int,
+    first_hops: Array,
+    loudness: Array,
+    lags: Array,
+    step: int,
+    taps: Array,
+    precise: bool,
+    whole: Array,
+    sums: Array,
+    unfit: Array,
 ) -> None:
-    """Each energy is a sum from its own end of the block, never a difference. They count as shares of the whole."""
-    hop, end_lag = energies.shape[2], first_lag + weighted.shape[1]
-    for i in range(len(sums)):
-        total = _energy(energies, i, i + HOPS)
-        whole[i] = loudness[i] * total / (total + _EPSILON)
-        if loudness[i] == 0:
-            weighted[i] = 0
-            continue
-        share, epsilon, weight = f32(1 / total), f32(_EPSILON / total), f32(loudness[i])
-        for d in range(first_lag // hop, sums.shape[1]):
-            low, high = max(first_lag - d * hop, 0), min(end_lag - d * hop, hop)
-            tail, head = f32(_energy(energies, i + d + 1, i + HOPS)), f32(_energy(energies, i, i + HOPS - 1 - d))
-            later, earlier = energies[i + d, 0, low:high], energies[i + HOPS - 1 - d, 1, low:high]
-            lagged, out = sums[i, d, low:high], weighted[i, d * hop + low - first_lag :]
-            for m in range(high - low):
-                root = math.sqrt((head + earlier[m]) * share) * math.sqrt((tail + later[m]) * share)
-                out[m] = weight * max(f32(0), min(lagged[m] * share, root)) / (root + epsilon)
-            unsure[i] = np.float64(head + earlier[-1]) * (tail + later[-1]) < _UNSURE * total**2
+    """Turn the `sums` into λ·ρ[m] = λ·Σ y[n]·y[n+m] / (√(Σ y[n]²·Σ y[n+m]²) + ε), with 0 ≤ ρ ≤ 1.
+
+    `precise` tells that the sums have no round-off from transforms. Each stage is a loop of its own over a block's
+    lags, so that all but the running sums vectorise.
+    """
+    size = HOPS * points
+    lagged, heads, tails = np.zeros(size, f32), np.zeros(size, f32), np.zeros(size, f32)
+    middle, inner, outer = taps[0], taps[1], taps[2]
+    # With a step above 1, ρ lacks its highest harmonics and overshoots a little. Clipping that would change its tone.
+    least, most = (f32(0), f32(1)) if step == 1 else (f32(-1), f32(2))
+    for band in range(len(loudness)):
+        first, count = lags[band, 0], lags[band, 1] - lags[band, 0]
+        padded_count = (count + VECTOR - 1) // VECTOR * VECTOR
+        for block in range(loudness.shape[1]):
+            if loudness[band, block] == 0:
+                continue
+            begin, row = first_hops[band, block] * points, sums[band, block]
+            y, total = (
+                rectified[begin : begin + size],
+                _energies(power[begin : begin + size], first, count, heads, tails),
+            )
+            whole[band, block] = loudness[band, block] * total / (total + _EPSILON)
+            if step > 1:
+                too_high = _lagged_sum(y, 0) < (1 - _MOST_LOSS * (1 - 1 / step**2)) * step * total
+                unfit[band, block] = too_high or min(heads[count - 1], tails[count - 1]) < _STEEP * total
+            elif not precise and _root(heads, tails, count - 1) + _EPSILON < _STEEP * total:
+                _mend_round_off(y, first, count, total, heads, tails, row[_REACH:])
+            for m in range(padded_count):
+                lagged[m] = middle * row[m + 2] + inner * (row[m + 1] + row[m + 3]) + outer * (row[m] + row[m + 4])
+            weight = f32(loudness[band, block])
+            for m in range(padded_count):
+                root = _root(heads, tails, m)
+                row[m] = weight * max(least * root, min(lagged[m], most * root)) / (root + f32(_EPSILON))
 
 
 @inline
-def _energy(energies: Array, first: int, end: int) -> float:
-    """The sum of the energies of the hops from `first` up to `end`."""
-    total = 0.0
-    for j in range(first, end):
-        total += energies[j, 0, 0]
+def _root(heads: Array, tails: Array, m: int) -> np.float32:
+    """The root that normalises a lag. The product of the two energies could overflow."""
+    return f32(math.sqrt(heads[m]) * math.sqrt(tails[m]))
+
+
+@inline
+def _energies(power: Array, first_lag: int, count: int, heads: Array, tails: Array) -> float:
+    """Write the block's energy without its last m points and without its first m for each lag, and return the whole.
+
+    Each is a sum from its own end of the block, never a difference.
+    """
+    shared = len(power) - first_lag - count
+    early, late, more_early, more_late = power, power[first_lag + count :], power[shared:], power[first_lag:]
+    head = tail = f32(0)
+    for n in range(shared):
+        head += early[n]
+        tail += late[n]
+    for n in range(count):
+        m = np.uint64(count - 1 - n)
+        head += more_early[n]
+        tail += more_late[m]
+        heads[m], tails[m] = head, tail
+    for n in range(first_lag):
+        tail += power[n]
+    return float(tail)
+
+
+@kernel
+def _mend_round_off(
+    y: Array, first_lag: int, count: int, total: float, heads: Array, tails: Array, lagged: Array
+) -> None:
+    """Replace each sum that round-off could spoil by Σ y[n]·y[n+m] as it stands, in which no term is negative.
+
+    The round-off in a segment goes with the root at the segment's first lag, which for lag 0 is the whole energy.
+    """
+    points, begin, end = len(y) // HOPS, 0, len(y)
+    while begin < end and y[begin] == 0:
+        begin += 1
+    while begin < end and y[end - 1] == 0:
+        end -= 1
+    for d in range(first_lag // points, (first_lag + count - 1) // points + 1):
+        low, high = d * points - first_lag, min((d + 1) * points - first_lag, count)
+        least = _STEEP * (total if low < 0 else _root(heads, tails, low)) - _EPSILON
+        for m in range(high - 1, max(low, 0) - 1, -1):  # The root grows toward the lower lags.
+            if heads[m] == 0 or tails[m] == 0:
+                continue
+            root = _root(heads, tails, m)
+            if root >= least:
+                break
+            if root > _UNHEARD * _EPSILON:
+                lagged[m] = _lagged_sum(y[begin:end], first_lag + m)
+
+
+@inline
+def _lagged_sum(y: Array, lag: int) -> np.float32:
+    """Σ y[n]·y[n+m] at one lag m."""
+    later, total = y[lag:], f32(0)
+    for n in range(len(later)):
+        total += y[n] * later[n]
     return total

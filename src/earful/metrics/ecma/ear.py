@@ -23,7 +23,7 @@ _CALIBRATION = 0.0211668 * 1.00132
 _KNEES = 10 ** (np.arange(15, 86, 10) / 20)
 _EXPONENT_STEPS = np.diff([1, 0.6602, 0.0864, 0.6384, 0.0328, 0.4068, 0.2082, 0.3994, 0.6434])
 
-_LANES = 56  # The bands, padded to whole vectors.
+_LANES = 64  # The bands, padded to whole vectors.
 _TILE, _STEP = 64, 4
 # In silence the filters settle on a constant input, and not on denormal numbers. What comes of it counts as zero.
 _BIAS, _NOTHING, _AT_REST = 1e-20, 1e-13, 1e-9
@@ -64,22 +64,22 @@ class Ear:
         if max(drive.max(), -drive.min()) < _NOTHING and abs(self._band_state).max() < _AT_REST:
             bands[:, start:] = 0
         else:
-            _split(drive.astype(f32), _GAMMATONES, self._band_state, bands, start)
+            _split(drive.astype(f32), _GAMMATONES, self._band_state, bands.view(np.complex128), start)
         return drive
 
 
-def basis_loudness(bands: Array, which: range, first_end: int, hop: int, count: int) -> Array:
-    """(which, count) sone_HMS per Bark_HMS of `count` blocks, `hop` apart, of which the first ends at `first_end`."""
+def basis_loudness(bands: Array, which: range, start: int, hop: int, count: int) -> Array:
+    """(which, count) sone_HMS per Bark_HMS of `count` blocks, `hop` apart, of which the first begins at `start`."""
     power = np.empty((len(which), count))
-    _half_wave_powers(bands[which.start : which.stop], first_end - HOPS * hop, hop, power)
-    above_quiet = _compressed(np.sqrt(power)) - table("ecma_bands")["quiet_threshold"][which, None]
+    _half_wave_powers(bands[which.start : which.stop], start, hop, power)
+    above_quiet = _compressed(np.sqrt(power)) - table("ecma_bands")["quiet_threshold"][which.start : which.stop, None]
     return np.asarray(np.maximum(above_quiet, 0))
 
 
 def _compressed(pressure: Array) -> Array:
-    """The compressive law Λ, of an effective pressure in units of the reference."""
-    ratio = pressure[..., None] / _KNEES
-    exponent = (np.log(1 + ratio * np.sqrt(ratio)) * _EXPONENT_STEPS).sum(axis=-1) / 1.5
+    """The compressive law Λ, of a 2-D array of effective pressures in units of the reference."""
+    factors = np.log(1 + pressure * np.sqrt(pressure) * _KNEES[:, None, None] ** -1.5)
+    exponent = (factors * (_EXPONENT_STEPS[:, None, None] / 1.5)).sum(axis=0)
     return np.asarray(_CALIBRATION * pressure * np.exp(exponent))
 
 
@@ -97,12 +97,14 @@ def _outer_ear(samples: Array, sections: Array, state: Array) -> None:
 
 
 @kernel
-def _split(x: Array, gammatones: Array, state: Array, bands: Array, start: int) -> None:
+def _split(x: Array, gammatones: Array, state: Array, rows: Array, start: int) -> None:
     """Five complex one-pole filters in a row respond with binomials in n, and n⁴ is a sum of those five.
 
-    Bands are the vectorised loop, as in `filterbank`. A tile of their outputs is then turned into rows.
+    Bands are the vectorised loop, as in `filterbank`. A tile of their outputs is then turned into `rows`. These are the
+    band signals seen as complex128, so that one assignment moves a run of four samples.
     """
     c, s, tile = gammatones.copy(), state.copy(), np.empty(_TILE * _LANES, f32)
+    runs = tile.view(np.complex128)
     for first in range(0, len(x), _TILE):
         for n in range(0, _TILE, _STEP):
             drives = (x[first + n], x[first + n + 1], x[first + n + 2], x[first + n + 3])
@@ -120,15 +122,15 @@ def _split(x: Array, gammatones: Array, state: Array, bands: Array, start: int) 
                     x4, y4 = x3 + p * x4 - q * y4, y3 + p * y4 + q * x4
                     x5, y5 = x4 + p * x5 - q * y5, y4 + p * y5 + q * x5
                     u = gain * (x1 - f32(15) * x2 + f32(50) * x3 - f32(60) * x4 + f32(24) * x5)
-                    out[t * _LANES + b] = u if abs(u) > f32(_NOTHING) else f32(0)
+                    out[b * _STEP + t] = u if abs(u) > f32(_NOTHING) else f32(0)
                 s[b], s[_LANES + b], s[2 * _LANES + b] = x1, x2, x3
                 s[3 * _LANES + b], s[4 * _LANES + b] = x4, x5
                 s[5 * _LANES + b], s[6 * _LANES + b], s[7 * _LANES + b] = y1, y2, y3
                 s[8 * _LANES + b], s[9 * _LANES + b] = y4, y5
         for b in range(BANDS):
-            row = bands[b, start + first :]
-            for n in range(_TILE):
-                row[n] = tile[n * _LANES + b]
+            row, column = rows[b, (start + first) // _STEP :], runs[b:]
+            for n in range(_TILE // _STEP):
+                row[n] = column[n * _LANES]
     for i in range(len(s)):
         state[i] = s[i]
 

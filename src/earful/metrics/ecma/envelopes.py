@@ -1,18 +1,23 @@
 """The modulation spectrum of each band in each block, without what noise has by chance (clauses 7.1.1 to 7.1.4).
 
-An envelope is every 32nd sample of the analytic signal of its block alone. The real part is those samples. For the
-imaginary part, the block's circular Hilbert transform at an even sample takes the odd samples only: it is a sum
-of 16 convolutions of 512 points, which are done two to a complex transform.
+An envelope is every 32nd sample of the analytic signal of its block alone. The real part is those samples, which are
+called *points* here. The imaginary part is the block's circular Hilbert transform. At a point, that is the sum over the
+odd samples of u[n]·(2/16,384)·cot(π·distance/16,384).
+
+Far from its pole the cotangent is smooth. So each odd sample is shared among the points around it, as interpolation
+would have it, and a circular convolution of only 512 points sums those. A short filter adds what that misses near the
+pole. Both filters' outputs serve all four blocks that overlap there, except where a block wraps round.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import scipy.fft
 
 from earful.audio.conditioning import MODEL_RATE_HZ
 from earful.metrics.ecma.ear import BANDS, HOPS, basis_loudness
-from earful.support.kernels import Array, kernel, scratch
+from earful.support.kernels import Array, inline, kernel, scratch
 
 BLOCK = 16_384
 HOP = BLOCK // HOPS
@@ -20,47 +25,53 @@ BIN_HZ = MODEL_RATE_HZ / BLOCK
 
 _DECIMATION = 32
 _POINTS = BLOCK // _DECIMATION
-_PAIRS = _DECIMATION // 4
 _BINS = _POINTS // 2 + 1
 _WINDOW = (np.sin(np.pi * np.arange(_POINTS) / _POINTS) ** 2).astype(np.float32)
 _NOISE_WEIGHT = 0.0856 * np.minimum(1, 0.1891 * np.exp(0.012 * np.arange(_BINS)))
 
+_ODD = _DECIMATION // 2  # The odd samples from one point to the next.
+# The near filter reaches this many points to each side, and the sharing filter half as far. The transform is then
+# good to single precision.
+_REACH = 8
+_TAPS = 2 * _REACH * _ODD
+
 f32 = np.float32
 
 
-def _hilbert() -> Array:
-    """(pairs, points) spectra. A pair holds one phase plus i times the next, and a real part is taken at the end."""
-    distance = _DECIMATION * np.arange(_POINTS) - np.arange(1, _DECIMATION, 2)[:, None]
-    response = 2 / BLOCK / np.tan(np.pi * distance / BLOCK)
-    return np.asarray(scipy.fft.fft(response[0::2] - 1j * response[1::2]), np.complex64)
+def _hilbert() -> tuple[Array, Array]:
+    """The near filter's taps followed by the sharing filter's, and the spectrum of the cotangent at whole points."""
+
+    def cotangent(points: Array) -> Array:
+        tangent = np.tan(np.pi * points / _POINTS)
+        return np.asarray(np.divide(2 / BLOCK, tangent, out=np.zeros_like(tangent), where=points != 0))
+
+    fraction = np.arange(1, _DECIMATION, 2) / _DECIMATION  # Where each odd sample lies between two points.
+    nodes = np.arange(_REACH) - _REACH // 2 + 1
+    shares = np.vander(fraction, _REACH) @ np.linalg.inv(np.vander(nodes))  # Lagrange's, (odd samples, nodes).
+    offsets = np.arange(-_REACH, _REACH)[:, None]
+    near = cotangent(-(offsets + fraction)) - cotangent(-(offsets + nodes)) @ shares.T
+    spectrum = scipy.fft.rfft(cotangent(np.arange(_POINTS)))
+    return np.concatenate([near, shares.T[::-1]]).ravel().astype(f32), spectrum.astype(np.complex64)
 
 
-_HILBERT = _hilbert()
+_FILTERS, _COTANGENT = _hilbert()
 
 
-def modulation_spectra(bands: Array, first_end: int, count: int) -> Array:
-    """(count, bands, 257) for blocks of which the first ends at `first_end`."""
-    loudness = basis_loudness(bands, range(BANDS), first_end, HOP, count)
+def modulation_spectra(bands: Array, runs: Sequence[range]) -> Array:
+    """(blocks, bands, 257) for the blocks that begin at the columns in `runs`. Those of a run are a hop apart."""
+    starts = np.concatenate(runs)
+    loudness = np.hstack([basis_loudness(bands, range(BANDS), run.start, HOP, len(run)) for run in runs])
     weight = loudness**2 / np.maximum(loudness.max(axis=0), 1e-300)
-    spectra = np.zeros((count, BANDS, _BINS))
-    for b in np.flatnonzero(loudness.any(axis=1)).tolist():
-        live = np.flatnonzero(loudness[b])
-        blocks = slice(live[0], live[-1] + 1)
-        signal = bands[b, first_end - BLOCK + live[0] * HOP : first_end + live[-1] * HOP]
-        envelopes = _windowed_envelopes(signal, live[-1] + 1 - live[0])
-        _powers(scipy.fft.rfft(envelopes), envelopes, weight[b, blocks], b, spectra[blocks])
+    band, block = np.nonzero(loudness)
+    spectra = np.zeros((len(starts), BANDS, _BINS))
+    if len(band):
+        real, shared, near = scratch("points", 3 * len(band) * _POINTS, f32).reshape(3, -1, _POINTS)
+        _filter_blocks(bands, band, starts[block], _FILTERS, real, shared, near)
+        transformed = scipy.fft.rfft(shared)
+        transformed *= _COTANGENT
+        envelopes = _windowed_envelopes(real, near, scipy.fft.irfft(transformed), _WINDOW)
+        _powers(scipy.fft.rfft(envelopes), envelopes, weight, band, block, spectra)
     return _without_noise(spectra)
-
-
-def _windowed_envelopes(signal: Array, count: int) -> Array:
-    odd = scratch("odd", len(signal) // 2, f32).reshape(_PAIRS, -1)
-    _take_odd(signal, odd)
-    pairs = np.ndarray((count, _PAIRS, _POINTS), np.complex64, odd, strides=(8 * _POINTS // HOPS, odd.strides[0], 8))
-    hilbert = np.zeros((count, _POINTS), np.complex64)
-    _convolve(scipy.fft.fft(pairs), _HILBERT, hilbert)
-    envelopes = np.empty((count, _POINTS), f32)
-    _magnitudes(signal, scipy.fft.ifft(hilbert, overwrite_x=True), _WINDOW, envelopes)
-    return envelopes
 
 
 def _without_noise(spectra: Array) -> Array:
@@ -73,42 +84,81 @@ def _without_noise(spectra: Array) -> Array:
 
 
 @kernel
-def _take_odd(signal: Array, odd: Array) -> None:
-    """Sort the odd samples, the only ones that the Hilbert transform at an even sample reads, into phases."""
-    for n in range(odd.shape[1] // 2):
-        for pair in range(_PAIRS):
-            odd[pair, 2 * n] = signal[_DECIMATION * n + 4 * pair + 1]
-            odd[pair, 2 * n + 1] = signal[_DECIMATION * n + 4 * pair + 3]
+def _filter_blocks(
+    signals: Array, bands: Array, starts: Array, filters: Array, real: Array, shared: Array, near: Array
+) -> None:
+    """For each listed band and block: its points, and the outputs of both filters there.
+
+    The list runs through each band's blocks in turn, so a block takes most of them over from the one before.
+    """
+    odd, seam = np.empty(BLOCK // 2, f32), np.empty(2 * _TAPS, f32)
+    for row in range(len(bands)):
+        u, known = signals[bands[row], starts[row] :], 0
+        if row > 0 and bands[row - 1] == bands[row] and (starts[row] - starts[row - 1]) % _DECIMATION == 0:
+            advance = (starts[row] - starts[row - 1]) // _DECIMATION
+            known = max(0, _POINTS - advance - _REACH)
+            _copy(real[row - 1, advance:], known, real[row])
+            _copy(shared[row - 1, advance:], known, shared[row])
+            _copy(near[row - 1, advance:], known, near[row])
+
+        first = max(known, _REACH)
+        _take_odd(u[(first - _REACH) * _DECIMATION : BLOCK], odd)
+        _filter(odd, filters, _POINTS - _REACH - first, shared[row, first:], near[row, first:])
+        for j in range(known, _POINTS):
+            real[row, np.uint64(j)] = u[np.uint64(_DECIMATION * j)]
+
+        # The points at both ends hear the block's end, followed by its beginning.
+        _take_odd(u[BLOCK - 2 * _TAPS : BLOCK], seam)
+        _take_odd(u[: 2 * _TAPS], seam[_TAPS:])
+        _filter(seam, filters, np.int64(_REACH), shared[row, -_REACH:], near[row, -_REACH:])
+        _filter(seam[_REACH * _ODD :], filters, np.int64(_REACH), shared[row], near[row])
+
+
+@inline
+def _copy(source: Array, count: int, target: Array) -> None:
+    """A loop, since Numba assigns slices several times as slowly."""
+    for n in range(count):
+        target[n] = source[n]
+
+
+@inline
+def _take_odd(samples: Array, odd: Array) -> None:
+    """An odd sample is the upper half of a pair's 64 bits. Shifting those is twice as quick as skipping samples."""
+    pairs, bits = samples.view(np.uint64), odd.view(np.uint32)
+    for n in range(len(pairs)):
+        bits[n] = pairs[n] >> np.uint64(32)
 
 
 @kernel
-def _convolve(spectra: Array, response: Array, summed: Array) -> None:
-    """The decimated Hilbert transform as a spectrum: the sum over the phases of spectrum times response."""
-    for i in range(len(spectra)):
-        for pair in range(_PAIRS):
-            for k in range(_POINTS):
-                summed[i, k] += spectra[i, pair, k] * response[pair, k]
+def _filter(odd: Array, filters: Array, count: int | np.int64, shared: Array, near: Array) -> None:
+    """Both filters' outputs at `count` points. The taps are the inner loop, since they lie side by side."""
+    for j in range(count):
+        around, close, shared_sum, near_sum = odd[j * _ODD :], odd[j * _ODD + _TAPS // 4 :], f32(0), f32(0)
+        for n in range(_TAPS // 2):
+            shared_sum += filters[_TAPS + n] * close[n]
+            near_sum += filters[n] * around[n] + filters[n + _TAPS // 2] * around[n + _TAPS // 2]
+        shared[j], near[j] = shared_sum, near_sum
 
 
 @kernel
-def _magnitudes(signal: Array, hilbert: Array, window: Array, envelopes: Array) -> None:
-    """The windowed envelope √(x² + H{x}²) of each block (clause 7)."""
-    for i in range(len(envelopes)):
-        block = signal[i * HOP :]
+def _windowed_envelopes(real: Array, near: Array, far: Array, window: Array) -> Array:
+    """The windowed envelope √(x² + H{x}²) of each block (clause 7), in place of `real`."""
+    for row in range(len(real)):
         for n in range(_POINTS):
-            envelopes[i, n] = window[n] * math.sqrt(block[_DECIMATION * n] ** 2 + hilbert[i, n].real ** 2)
+            real[row, n] = window[n] * math.sqrt(real[row, n] ** 2 + (near[row, n] + far[row, n]) ** 2)
+    return real
 
 
 @kernel
-def _powers(transformed: Array, envelopes: Array, weight: Array, band: int, spectra: Array) -> None:
+def _powers(transformed: Array, envelopes: Array, weight: Array, bands: Array, blocks: Array, spectra: Array) -> None:
     """The modulation spectrum |DFT|² over the envelope's energy, times its block's weight (clause 7)."""
-    for i in range(len(envelopes)):
-        energy = 0.0
+    for row in range(len(envelopes)):
+        energy, spectrum = 0.0, spectra[blocks[row], bands[row]]
         for n in range(_POINTS):
-            energy += np.float64(envelopes[i, n]) ** 2
-        scale = weight[i] / energy if energy > 0 else 0.0
+            energy += np.float64(envelopes[row, n]) ** 2
+        scale = weight[bands[row], blocks[row]] / energy if energy > 0 else 0.0
         for k in range(_BINS):
-            spectra[i, band, k] = scale * (transformed[i, k].real ** 2 + transformed[i, k].imag ** 2)
+            spectrum[k] = scale * (transformed[row, k].real ** 2 + transformed[row, k].imag ** 2)
 
 
 @kernel

@@ -33,7 +33,7 @@ class EcmaMeter(Meter):
     # The ear blocks 0 Hz itself. A high-pass would shift phases, which moves the values of impacts by 1 %.
     settles = True
     takes = Form.CENTRED
-    cost_ms = 100.0
+    cost_ms = 30.0
     delay_s = 3 * HOP / MODEL_RATE_HZ
 
     def __init__(
@@ -45,7 +45,7 @@ class EcmaMeter(Meter):
         self._splitter = tonal.Splitter() if {LOUDNESS.name, TONALITY.name} & set(names) else None
         self._roughness = roughness.Roughness() if ROUGHNESS.name in names else None
         self._framer = Framer(HOP, HOP)
-        self._history = np.zeros((BANDS, BLOCK), np.float32)
+        self._history: Array | float = 0.0  # The band signals' last block.
         self._length = self._heard = 0
         self._loud_hops: list[int] = []
         self._patterns: dict[Quantity, tuple[Array, Array]] = {}
@@ -61,7 +61,7 @@ class EcmaMeter(Meter):
         if self._splitter:
             joined = np.concatenate([np.empty((4, 0, BANDS)), *splits], axis=1)
             index = first + np.arange(joined.shape[1])
-            inside = (index >= 0) & (index <= -(-self._length // tonal.FRAME))
+            inside = index >= 0
             series |= self._tonal(index[inside] * tonal.FRAME / MODEL_RATE_HZ, tonal.Split(*joined[:, inside]))
         if self._roughness:
             self._patterns[ROUGHNESS] = self._roughness.frames(last)
@@ -86,10 +86,12 @@ class EcmaMeter(Meter):
             bands[:, :BLOCK] = self._history
             power = (self._ear.push(piece, bands, BLOCK).reshape(-1, HOP) ** 2).mean(axis=1)
             self._loud_hops += (start // HOP + np.flatnonzero(power > _HIGHEST_POWER)).tolist()
-            self._history[:], self._heard = bands[:, len(piece) : len(piece) + BLOCK], end
+            self._heard = end
+            if not last or first + _PIECE < len(samples):
+                self._history = bands[:, len(piece) : len(piece) + BLOCK].copy()
             paths: list[Callable[[], tonal.Split | None]] = []
             if self._splitter:
-                paths.append(partial(self._splitter.push, bands, start - BLOCK, start, end))
+                paths.append(partial(self._splitter.push, bands, start - BLOCK, start, end, self._length))
             if self._roughness and start < self._length:
                 ending = last and self._length <= end
                 paths.append(partial(self._roughness.hear, bands, start - BLOCK, min(end, self._length), ending))

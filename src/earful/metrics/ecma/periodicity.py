@@ -1,171 +1,213 @@
 """How much of each band's loudness is periodic, and at which frequency (clauses 6.2.3 to 6.2.5).
 
-The standard takes the largest bin of a 16,384-point transform of at most 2,044 lags. Here the transform is only
-twice as long as the lags, and the standard's bins are interpolated from it around each peak that could win.
+Neighbouring bands are computed together, in a *group*. Low groups take only every few lags, as `correlation` explains.
+That is good to about 1e-4 of a band's loudness. Three kinds of block are computed again with every lag: those with a
+steep onset or decay, those whose sound lies far above their band, and close calls between tonal and whole loudness.
 """
 
 import math
-from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import scipy.fft
 
-from earful.audio.conditioning import MODEL_RATE_HZ
 from earful.hearing.constants import table
-from earful.metrics.ecma.correlation import correlate
+from earful.metrics.ecma.correlation import VECTOR, correlate
 from earful.metrics.ecma.ear import BANDS, HOPS, basis_loudness
+from earful.metrics.ecma.peaks import largest_bins, transform_length
 from earful.support.kernels import Array, inline, kernel, scratch
 
 #: What is known of a band in a block: its basis, whole and raw tonal loudness, and the tonal frequency in hertz.
 BASIS, WHOLE, TONAL, FREQUENCY = range(4)
 
-_BINS = 16_384
+_TABLE = table("ecma_bands")
+#: The samples in each band's blocks.
+BLOCK_SIZES = _TABLE["block_samples"].astype(int)
+# Each band's first neighbour and the one after its last, and the same of its lags.
+_NEIGHBOURS = np.column_stack([_TABLE["first_neighbour"], _TABLE["last_neighbour"] + 1]).astype(int)
+_LAGS = np.column_stack([_TABLE["first_lag"], _TABLE["last_lag"] + 1]).astype(int)
 _SHORTEST_AVERAGED = 4096
-_SIZE_STEP = 32
-# A Kaiser-windowed sinc, good to 1e-6, at each place that a bin can have between two of a coarse transform.
-_TAPS, _PHASES = 16, _BINS // _SIZE_STEP
-_OFFSETS = np.arange(1 - _TAPS // 2, 1 + _TAPS // 2) - np.arange(_PHASES)[:, None] / _PHASES
-_SINC = np.sinc(_OFFSETS) * np.i0(12.5 * np.sqrt(1 - (2 * _OFFSETS / _TAPS) ** 2)) / np.i0(12.5)
+
+# The first band of each group, and the samples from one of its lags to the next. That leaves ten lags or more to a
+# period of any band. Bands of a group have one block size and similar lags, and their work fits the processor's cache.
+_STEPS = {0: 16, 3: 8, 8: 4, 16: 2, 25: 1, 28: 1, 32: 1, 37: 1, 42: 1}
+# A tonal loudness that reaches the whole holds the gate of clause 6.2.7 open for most of a second, and one just below
+# it does not. So within this share of the whole, every lag is needed.
+_CLOSE_CALL = 3e-4
 
 f32 = np.float32
 
 
-class _Band(NamedTuple):
-    block: int
-    neighbours: range
-    lags: range
+class Group(NamedTuple):
+    """Bands that are computed together, the samples in their blocks, and those from one lag to the next."""
+
+    bands: range
+    block_size: int
+    step: int
+
+    @property
+    def members(self) -> range:
+        """The bands and their neighbours."""
+        return range(_NEIGHBOURS[self.bands[0], 0], _NEIGHBOURS[self.bands[-1], 1])
+
+    @property
+    def averaged_blocks(self) -> int:
+        return 3 if self.block_size >= _SHORTEST_AVERAGED else 1
 
 
-_COLUMNS = ("block_samples", "first_neighbour", "last_neighbour", "first_lag", "last_lag")
-_BANDS = [
-    _Band(block, range(low, high + 1), range(first, last + 1))
-    for block, low, high, first, last in np.column_stack([table("ecma_bands")[c] for c in _COLUMNS])
-    .astype(int)
-    .tolist()
-]
-#: The bands of each block size.
-GROUPS = {band.block: [b for b in range(BANDS) if _BANDS[b].block == band.block] for band in _BANDS}
+GROUPS = [Group(range(first, end), int(BLOCK_SIZES[first]), _STEPS[first]) for first, end in pairwise([*_STEPS, BANDS])]
 
 
-def periodicities(bands: Array, size: int, first_end: int, count: int, silent: int) -> Array:
-    """(count, bands of that size, 4) for blocks of which the first ends at `first_end`.
+class _Plan(NamedTuple):
+    """What a group needs at one step. Lags are counted in steps, and neighbours from the first member."""
+
+    step: int
+    neighbours: Array
+    #: Each band's first lag and the one after its last.
+    band_lags: Array
+    #: The same of each member. They cover all the bands that it serves.
+    member_lags: Array
+    #: (bands, lags): how many of the standard's lags each lag of a band stands for.
+    weights: Array
+
+
+@cache
+def _plan(group: Group, step: int) -> _Plan:
+    firsts, weights = zip(*(_lag_weights(first, end, step) for first, end in _LAGS[group.bands]), strict=True)
+    lags = np.array([(first, first + len(row)) for first, row in zip(firsts, weights, strict=True)])
+    neighbours = _NEIGHBOURS[group.bands] - group.members.start
+    served = [lags[(neighbours[:, 0] <= n) & (n < neighbours[:, 1])] for n in range(len(group.members))]
+    longest = math.ceil(max(map(len, weights)) / VECTOR) * VECTOR
+    return _Plan(
+        step,
+        neighbours,
+        lags,
+        np.array([(spans.min(), spans.max()) for spans in served]),
+        np.array([np.pad(row, (0, longest - len(row))) for row in weights], f32),
+    )
+
+
+def _lag_weights(first: int, end: int, step: int) -> tuple[int, Array]:
+    """Turn the sum over the lags from `first` up to `end` into a weighted sum over every `step`-th lag.
+
+    Each lag is shared among the six nearest, as interpolation would. Returns the first of those, and their weights.
+    """
+    if step == 1:
+        return first, np.ones(end - first)
+    below, remainder = np.divmod(np.arange(first, end), step)
+    nodes = np.arange(-2, 4)
+    shares = np.vander(remainder / step, len(nodes)) @ np.linalg.inv(np.vander(nodes))
+    places = below[:, None] + nodes
+    return int(places.min()), np.bincount((places - places.min()).ravel(), shares.ravel())
+
+
+def periodicities(bands: Array, group: Group, first_end: int, count: int, silent: int) -> Array:
+    """(4, the group's bands, count) for blocks of which the first ends at `first_end`.
 
     The first `silent` blocks hold no sound yet, and averaging must not give them any.
     """
-    hop, group, margin = size // HOPS, GROUPS[size], int(size >= _SHORTEST_AVERAGED)
-    members = range(_BANDS[group[0]].neighbours.start, _BANDS[group[-1]].neighbours.stop)
-    loudness = basis_loudness(bands, members, first_end - margin * hop, hop, count + 2 * margin)
-    found = np.zeros((len(group), 4, count))
-    found[:, BASIS] = loudness[np.subtract(group, members.start), margin : margin + count]
-    correlations = _correlations(bands[:, first_end - margin * hop - size :], members, group, hop, loudness)
-    held: dict[int, tuple[Array, Array, int] | None] = {}
-    for b, result in zip(group, found, strict=True):
-        _, neighbours, lags = _BANDS[b]
-        held = {n: held[n] if n in held else next(correlations) for n in neighbours}
-        if not (heard := [correlation for correlation in held.values() if correlation]):
-            continue
-        whole = np.convolve(np.sum([whole for whole, _, _ in heard], axis=0), np.ones(2 * margin + 1), "valid")
-        whole[:silent] = 0
-        if not len(live := np.flatnonzero(whole)):
-            continue
-        summed = scratch("summed", loudness.shape[1] * len(lags), f32).reshape(-1, len(lags))
-        for place, (_, weighted, first_lag) in enumerate(heard):
-            _add(weighted, lags.start - first_lag, place == 0, summed)
-        length = _SIZE_STEP * scipy.fft.next_fast_len(-(-2 * len(lags) // _SIZE_STEP), real=True)
-        centred = scratch("centred", len(live) * length, f32).reshape(-1, length)
-        _centre(summed, live, 2 * margin + 1, centred)
-        _peaks(scipy.fft.rfft(centred).view(f32), _SINC, live, result[TONAL], result[FREQUENCY])
-        terms = len(neighbours) * (2 * margin + 1)
-        result[WHOLE] = whole / terms
-        result[TONAL] = np.minimum(result[WHOLE], result[TONAL] * (4 / len(lags) / terms))
-    return found.transpose(2, 0, 1)
+    hop, margin, members = group.block_size // HOPS, group.averaged_blocks // 2, group.members
+    signals, start = bands[members.start : members.stop], first_end - margin * hop - group.block_size
+    loudness = basis_loudness(bands, members, start, hop, count + 2 * margin)
+    found = np.zeros((4, len(group.bands), count))
+    found[BASIS] = loudness[group.bands.start - members.start :][: len(group.bands), margin : margin + count]
+    wanted = np.ones((len(group.bands), count), np.bool_)
+    wanted[:, :silent] = False
+    _find(signals, start, hop, _plan(group, group.step), loudness, wanted, found)
+    if wanted.any():
+        _find(signals, start, hop, _plan(group, 1), loudness, wanted, found)
+    return found
 
 
-def _correlations(
-    bands: Array, members: range, group: list[int], hop: int, loudness: Array
-) -> Iterator[tuple[Array, Array, int] | None]:
-    """For each member in turn: λ·ρ at lag 0, at the lags of all bands that it serves, and the first of those."""
-    for member, basis in zip(members, loudness, strict=True):
-        if not len(live := np.flatnonzero(basis)):
-            yield None
-            continue
-        served = [_BANDS[b].lags for b in group if member in _BANDS[b].neighbours]
-        lags, blocks = range(served[-1].start, served[0].stop), slice(live[0], live[-1] + 1)
-        # No band has more than five members, so five work spaces take turns.
-        weighted = scratch(f"weighted{member % 5}", len(basis) * len(lags), f32).reshape(-1, len(lags))
-        weighted[: blocks.start] = weighted[blocks.stop :] = 0
-        whole = np.zeros(len(basis))
-        whole[blocks] = correlate(bands[member, blocks.start * hop :], hop, basis[blocks], lags, weighted[blocks])
-        yield whole, weighted, lags.start
+def _find(signals: Array, start: int, hop: int, plan: _Plan, loudness: Array, wanted: Array, found: Array) -> None:
+    """Fill `found` for the `wanted` bands and blocks. Those that need a step of 1 instead stay wanted."""
+    needed = np.zeros(loudness.shape)
+    _keep_needed(loudness, plan.neighbours, wanted, needed)
+    if not wanted.any():
+        return
+    correlation = correlate(signals, start, hop, plan.step, needed, plan.member_lags)
+
+    lags = plan.weights.shape[1]
+    centred = scratch("centred", wanted.size * transform_length(lags), f32).reshape(wanted.size, -1)
+    places, whole = np.empty(wanted.size, np.int64), np.empty(wanted.size)
+    layout = plan.neighbours, plan.band_lags, plan.member_lags, plan.weights
+    count = _average(*correlation, *layout, wanted, places, whole, centred)
+    places, whole = places[:count], whole[:count]
+
+    magnitude, frequency_hz = largest_bins(centred[:count], lags, plan.step)
+    tonal = 4 * magnitude
+    found.reshape(len(found), -1)[WHOLE:, places] = whole, np.minimum(whole, tonal), frequency_hz
+    if plan.step > 1:
+        wanted.flat[places] = abs(tonal - whole) < _CLOSE_CALL * whole
 
 
 @kernel
-def _add(weighted: Array, offset: int, first: bool, summed: Array) -> None:
-    """Add a band's weighted autocorrelation to the sum over neighbouring bands. The `first` replaces the sum."""
-    for i in range(len(summed)):
-        row, total = weighted[i, offset:], summed[i]
-        for m in range(len(total)):
-            total[m] = row[m] + (f32(0) if first else total[m])
+def _keep_needed(loudness: Array, neighbours: Array, wanted: Array, needed: Array) -> None:
+    """Copy the loudness of all that the wanted bands and blocks average. Those that hear nothing are wanted no more."""
+    averaged_blocks = loudness.shape[1] - wanted.shape[1] + 1
+    for band in range(len(wanted)):
+        for block in range(wanted.shape[1]):
+            audible = False
+            for member in range(neighbours[band, 0], neighbours[band, 1]):
+                for i in range(block, block + averaged_blocks if wanted[band, block] else block):
+                    needed[member, i] = loudness[member, i]
+                    audible |= loudness[member, i] > 0
+            wanted[band, block] = audible
 
 
 @kernel
-def _centre(summed: Array, live: Array, blocks: int, centred: Array) -> None:
-    """The sum over `blocks` blocks less its mean, with the middle lag first, so that its spectrum is smoothest."""
-    count = summed.shape[1]
-    half, lags = count // 2, np.empty(count, f32)
-    for line in range(len(live)):
-        lags[:] = 0
-        mean = f32(0)
-        for i in range(live[line], live[line] + blocks):
-            for m in range(count):
-                lags[m] += summed[i, m]
-                mean += summed[i, m]
-        mean /= f32(count)
-        later, front, back = lags[half:], centred[line], centred[line, -half:]
-        front[count - half : -half] = 0
-        for m in range(count - half):
-            front[m] = later[m] - mean
-        for m in range(half):
-            back[m] = lags[m] - mean
+def _average(
+    whole: Array,
+    weighted: Array,
+    unfit: Array,
+    neighbours: Array,
+    band_lags: Array,
+    member_lags: Array,
+    weights: Array,
+    wanted: Array,
+    places: Array,
+    means: Array,
+    centred: Array,
+) -> int:
+    """List c[m], the mean of λ·ρ[m] over neighbouring bands and blocks (clause 6.2.3), and return the list's length.
 
-
-@kernel
-def _peaks(spectra: Array, sinc: Array, live: Array, magnitude: Array, frequency_hz: Array) -> None:
-    """With twice the points needed, the coarse bin next to a peak has at least half of its power (Bernstein)."""
-    width = spectra.shape[1] // 2
-    length, edge = 2 * (width - 1), _TAPS // 2
-    real, imaginary, power = np.empty(width + _TAPS), np.empty(width + _TAPS), np.zeros(width + 2, f32)
-    x, y, inner = real[edge:], imaginary[edge:], power[1:]
-    for line in range(len(live)):
-        pairs, top = spectra[line], np.int32(0)
-        for g in range(width):
-            x[g], y[g] = pairs[2 * g], pairs[2 * g + 1]
-            inner[g] = pairs[2 * g] ** 2 + pairs[2 * g + 1] ** 2
-            top = max(top, f32(inner[g]).view(np.int32))  # The bits order as the floats do, and vectorise.
-        for g in range(1, edge + 1):
-            real[edge - g], imaginary[edge - g] = x[g], -y[g]
-            x[width - 1 + g], y[width - 1 + g] = x[width - 1 - g], -y[width - 1 - g]
-        best, best_bin, least = 0.0, 0, f32(0.5) * np.int32(top).view(f32)
-        for g in range(width):
-            if inner[g] > least and power[g] <= inner[g] >= inner[g + 1]:
-                low, high = max(0, (g - 1) * _BINS // length), min(_BINS // 2, (g + 1) * _BINS // length)
-                while low < high:
-                    k = (low + high) // 2
-                    rising = _power(real, imaginary, sinc, (k + 1) * length) > _power(real, imaginary, sinc, k * length)
-                    low, high = (k + 1, high) if rising else (low, k)
-                peak = _power(real, imaginary, sinc, low * length)
-                if peak > best:
-                    best, best_bin = peak, low
-        magnitude[live[line]], frequency_hz[live[line]] = math.sqrt(best), best_bin * MODEL_RATE_HZ / _BINS
+    `places` gets each entry's flat index in `wanted`, `means` its c[0], and `centred` its (c[m] − mean)/M between
+    zeros. What would average an unfit block is left out, and stays wanted. The lags, side by side, are the inner loop.
+    """
+    averaged_blocks, done = whole.shape[1] - wanted.shape[1] + 1, 0
+    summed = np.empty(weights.shape[1], f32)
+    for band in range(len(wanted)):
+        members, weight = range(neighbours[band, 0], neighbours[band, 1]), weights[band]
+        terms, count = len(members) * averaged_blocks, band_lags[band, 1] - band_lags[band, 0]
+        share = f32(1) / weight.sum()
+        for block in range(wanted.shape[1]):
+            if not wanted[band, block]:
+                continue
+            for m in range(len(summed)):
+                summed[m] = 0
+            total, fit = 0.0, True
+            for member in members:
+                for i in range(block, block + averaged_blocks):
+                    total, fit = total + whole[member, i], fit and not unfit[member, i]
+                    term = weighted[member, i, band_lags[band, 0] - member_lags[member, 0] :]
+                    for m in range(count if whole[member, i] > 0 else 0):
+                        summed[m] += term[m]
+            if fit:
+                places[done], means[done], wanted[band, block] = band * wanted.shape[1] + block, total / terms, False
+                _centre(summed, weight, share, share / f32(terms), centred[done])
+                done += 1
+    return done
 
 
 @inline
-def _power(real: Array, imaginary: Array, sinc: Array, place: int) -> float:
-    """The power of the spectrum at `place`/16,384 coarse bins, interpolated from the bins around it."""
-    first, phase = np.uint64(place // _BINS + 1), np.uint64(place % _BINS // _SIZE_STEP)
-    x = y = 0.0
-    for t in range(sinc.shape[1]):
-        x += sinc[phase, t] * real[first + np.uint64(t)]
-        y += sinc[phase, t] * imaginary[first + np.uint64(t)]
-    return x * x + y * y
+def _centre(summed: Array, weight: Array, share: np.float32, scale: np.float32, extended: Array) -> None:
+    """Write the weighted lags less their mean, times `scale`, to the middle of `extended`. `share` is 1/M."""
+    mean, middle = f32(0), extended[(len(extended) - len(summed)) // 2 :]
+    for m in range(len(summed)):
+        mean += weight[m] * summed[m]
+    mean *= share
+    for m in range(len(extended)):
+        extended[m] = 0
+    for m in range(len(summed)):
+        middle[m] = (summed[m] - mean) * weight[m] * scale

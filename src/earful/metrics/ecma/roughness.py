@@ -6,7 +6,7 @@ import numpy as np
 
 from earful.audio.conditioning import MODEL_RATE_HZ
 from earful.metrics.ecma.ear import BANDS
-from earful.metrics.ecma.envelopes import HOP, modulation_spectra
+from earful.metrics.ecma.envelopes import BLOCK, HOP, modulation_spectra
 from earful.metrics.ecma.lines import amplitudes
 from earful.support.kernels import Array, kernel
 
@@ -27,11 +27,11 @@ class Roughness:
 
     def hear(self, bands: Array, origin: int, end: int, last: bool) -> None:
         """Takes the blocks up to sample `end`, where the last one ends. Column 0 of `bands` is sample `origin`."""
-        runs = [range(self._ends[-1] + HOP, end + 1, HOP), range(end, end + bool(last and end % HOP))]
-        for ends in filter(None, runs):
-            self._ends += ends
-            found = amplitudes(modulation_spectra(bands, ends[0] - origin, len(ends)))
-            self._amplitudes = np.vstack([self._amplitudes, found])
+        regular, final = range(self._ends[-1] + HOP, end + 1, HOP), range(end, end + bool(last and end % HOP))
+        self._ends += [*regular, *final]
+        runs = [range(run.start - BLOCK - origin, run.stop - BLOCK - origin, HOP) for run in (regular, final) if run]
+        if runs:
+            self._amplitudes = np.vstack([self._amplitudes, amplitudes(modulation_spectra(bands, runs))])
 
     def frames(self, last: bool) -> tuple[Array, Array]:
         """The new frames' times, and their (frames, bands) in asper per Bark_HMS.

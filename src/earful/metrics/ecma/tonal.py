@@ -7,17 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from earful.metrics.ecma.ear import BANDS, CENTRE_HZ, EPSILON, HOPS
-from earful.metrics.ecma.periodicity import BASIS, FREQUENCY, GROUPS, TONAL, WHOLE, periodicities
+from earful.metrics.ecma.periodicity import BASIS, BLOCK_SIZES, FREQUENCY, GROUPS, TONAL, WHOLE, Group, periodicities
 from earful.support.kernels import Array, kernel
 from earful.support.threads import run_all
 
 #: Samples from one frame to the next.
 FRAME = 256
 #: Frames end this many samples before the band signals do, since the longest blocks are averaged with the next.
-LOOK_AHEAD = max(GROUPS) // HOPS
+LOOK_AHEAD = int(BLOCK_SIZES.max()) // HOPS
 
 _GATES = {8192: (18.21, 0.36), 4096: (12.14, 0.36), 2048: (417.54, 0.71), 1024: (962.68, 0.69)}
-GATE_SCALE = np.concatenate([_GATES[size][0] / CENTRE_HZ[group] ** _GATES[size][1] for size, group in GROUPS.items()])
+GATE_SCALE = np.array(
+    [_GATES[size][0] / hz ** _GATES[size][1] for size, hz in zip(BLOCK_SIZES, CENTRE_HZ, strict=True)]
+)
 _POLE = math.exp(-224 / (6 * 187.5))
 _TONALITY_CALIBRATION = 2.8758615 / 0.9999043734252
 _NOTHING = 1e-18  # The low-pass ends here, so that silence becomes exact zeros.
@@ -36,20 +38,22 @@ class Splitter:
     def __init__(self) -> None:
         self._state = np.zeros((3, 3 * BANDS))
 
-    def push(self, bands: Array, origin: int, start: int, end: int) -> Split:
+    def push(self, bands: Array, origin: int, start: int, end: int, length: int) -> Split:
         """The frames that the samples from `start` to `end` complete. Both are multiples of `LOOK_AHEAD`.
 
-        Column 0 of `bands` is sample `origin`.
+        Column 0 of `bands` is sample `origin`. The frames stop with the first that is not before sample `length`.
         """
-        start, end = start - LOOK_AHEAD, end - LOOK_AHEAD
+        start, end = start - LOOK_AHEAD, max(start - LOOK_AHEAD, min(end - LOOK_AHEAD, length + -length % FRAME))
         frames = np.empty((4, (end - start) // FRAME, BANDS))
 
-        def fill(size: int) -> None:
-            hop = size // HOPS
-            blocks = periodicities(bands, size, start - origin, (end - start) // hop + 1, max(0, 1 - start // hop))
-            _interpolate(blocks, hop // FRAME, GROUPS[size][0], frames)
+        def fill(group: Group) -> None:
+            hop = group.block_size // HOPS
+            blocks = periodicities(
+                bands, group, start - origin, math.ceil((end - start) / hop) + 1, max(0, 1 - start // hop)
+            )
+            _interpolate(blocks, hop // FRAME, group.bands.start, frames)
 
-        run_all([partial(fill, size) for size in sorted(GROUPS, key=lambda size: -len(GROUPS[size]))])
+        run_all([partial(fill, group) for group in GROUPS])
         whole, raw = frames[WHOLE], frames[TONAL]
         smoothed = np.hstack([whole, raw, raw / (np.maximum(whole - raw, 0) + EPSILON)])
         _low_pass(smoothed, self._state)
@@ -76,11 +80,11 @@ def specific_loudness(split: Split) -> Array:
 @kernel
 def _interpolate(blocks: Array, steps: int, first_band: int, frames: Array) -> None:
     """One loop serves all four quantities, so that a tonal loudness that equals the whole stays equal to it."""
-    for j in range(frames.shape[1]):
-        i, share = j // steps, (j % steps + 1) / steps
-        for b in range(blocks.shape[1]):
-            for q in range(blocks.shape[2]):
-                frames[q, j, first_band + b] = (1 - share) * blocks[i, b, q] + share * blocks[i + 1, b, q]
+    for q in range(len(blocks)):
+        for j in range(frames.shape[1]):
+            i, share = j // steps, (j % steps + 1) / steps
+            for b in range(blocks.shape[1]):
+                frames[q, j, first_band + b] = (1 - share) * blocks[q, b, i] + share * blocks[q, b, i + 1]
 
 
 @kernel

@@ -1,0 +1,119 @@
+"""The largest bin of the lag spectrum (clause 6.2.5).
+
+The standard takes it from a 16,384-point transform of at most 2,044 lags. Here the transform is only twice as long as
+the lags, and the standard's *fine* bins are interpolated from these *coarse* ones around each peak that could win.
+"""
+
+import math
+
+import numpy as np
+import scipy.fft
+
+from earful.audio.conditioning import MODEL_RATE_HZ
+from earful.support.kernels import Array, inline, kernel
+
+_BINS = 16_384
+_SIZE_STEP = 32
+# A Kaiser-windowed sinc, good to 1e-6, at each place that a fine bin can have between two coarse ones.
+_TAPS, _PHASES = 16, _BINS // _SIZE_STEP
+_OFFSETS = np.arange(1 - _TAPS // 2, 1 + _TAPS // 2) - np.arange(_PHASES)[:, None] / _PHASES
+_SINC = (np.sinc(_OFFSETS) * np.i0(12.5 * np.sqrt(1 - (2 * _OFFSETS / _TAPS) ** 2)) / np.i0(12.5)).astype(np.float32)
+# The search around a coarse bin reads this many on each side.
+_AROUND = _TAPS // 2 + 2
+
+f32 = np.float32
+
+
+def transform_length(lags: int) -> int:
+    """The number of points to which `largest_bins` needs that many lags extended with zeros."""
+    return int(_SIZE_STEP * scipy.fft.next_fast_len(-(-2 * lags // _SIZE_STEP), real=True))
+
+
+def largest_bins(rows: Array, lags: int, step: int) -> Array:
+    """(2, rows): the magnitude of each row's largest fine bin, and its frequency in hertz.
+
+    A row has up to that many `lags`, `step` samples apart. They lie in its middle, with zeros on both sides.
+    """
+    found = np.empty((2, len(rows)))
+    # By Bernstein's inequality, the coarse bin next to a peak has at least this share of the peak's power.
+    least_share = math.cos(math.pi / 2 * lags / rows.shape[1]) ** 2
+    _search(scipy.fft.rfft(rows), step, least_share, _SINC, found)
+    return found
+
+
+@kernel
+def _search(spectra: Array, step: int, least_share: float, sinc: Array, found: Array) -> None:
+    """The powers of the coarse bins come first, in a loop that vectorises. Few of them then need a closer look."""
+    width = spectra.shape[1]
+    span = 2 * (width - 1) * step  # Fine bin k lies at k·span/16,384 coarse bins.
+    padded, nearby = np.empty(width + 2, f32), np.empty((2, 2 * _AROUND + 1), f32)
+    power = padded[1:]
+    for row in range(len(spectra)):
+        spectrum, top = spectra[row], np.int32(0)
+        for g in range(width):
+            power[g] = spectrum[g].real ** 2 + spectrum[g].imag ** 2
+            top = max(top, f32(power[g]).view(np.int32))  # The bits order as the floats do, and vectorise.
+        padded[0], power[width] = power[1], power[width - 2]
+        least, lowest, highest = f32(least_share) * np.int32(top).view(f32), np.int32(width), np.int32(0)
+        for g in range(width):
+            lowest = np.int32(min(lowest, np.int32(g) if power[g] > least else np.int32(width)))
+            highest = np.int32(max(highest, np.int32(g) if power[g] > least else np.int32(0)))
+        best, best_bin = 0.0, 0
+        for g in range(lowest, highest + 1):
+            if power[g] > least and padded[g] <= power[g] >= power[g + 1]:
+                _copy_around(spectrum, g, nearby)
+                guess = g + _vertex(math.sqrt(padded[g]), math.sqrt(power[g]), math.sqrt(power[g + 1]))
+                low, high = max(0, (g - 1) * _BINS // span), min(_BINS // 2 // step, (g + 1) * _BINS // span)
+                peak, peak_bin = _climb(nearby, sinc, g, span, low, high, guess * _BINS / span)
+                if peak > best:
+                    best, best_bin = peak, peak_bin
+        found[0, row], found[1, row] = math.sqrt(best), best_bin * MODEL_RATE_HZ / _BINS
+
+
+@inline
+def _copy_around(spectrum: Array, centre: int, nearby: Array) -> None:
+    """The real and imaginary parts of the bins around `centre`. A real signal's spectrum is mirrored at both ends.
+
+    Alternate signs move the lags from the middle of their row to its start, where their spectrum is smoothest.
+    """
+    last = len(spectrum) - 1
+    for n in range(2 * _AROUND + 1):
+        g = centre - _AROUND + n
+        inside = last - abs(last - abs(g))
+        value, sign = spectrum[np.uint64(inside)], f32(1 - 2 * (n % 2))
+        nearby[0, n], nearby[1, n] = sign * value.real, sign * (value.imag if inside == g else -value.imag)
+
+
+@inline
+def _climb(nearby: Array, sinc: Array, centre: int, span: int, low: int, high: int, guess: float) -> tuple[float, int]:
+    """The power and the number of the peak among the fine bins `low` to `high`, by Newton's method from a guess."""
+    while True:
+        k = min(max(int(guess + 0.5), low), high)
+        place = k * span + (_AROUND - centre) * _BINS
+        before, here = _power(nearby, sinc, place - span), _power(nearby, sinc, place)
+        after = _power(nearby, sinc, place + span)
+        if before > here and k > low:
+            high = k - 1
+        elif after > here and k < high:
+            low = k + 1
+        else:
+            return here, k
+        guess = k + _vertex(before, here, after) if before + after < 2 * here else (low + high) / 2
+
+
+@inline
+def _vertex(before: float, here: float, after: float) -> float:
+    """Where the parabola through three values has its top, counted from the middle one. It is 0 if there is none."""
+    curvature = before - 2 * here + after
+    return (before - after) / (2 * curvature) if curvature < 0 else 0.0
+
+
+@inline
+def _power(nearby: Array, sinc: Array, place: int) -> float:
+    """The power of the spectrum at `place`/16,384 coarse bins into `nearby`."""
+    first, phase = np.uint64(place // _BINS + 1 - _TAPS // 2), np.uint64(place % _BINS // _SIZE_STEP)
+    x = y = f32(0)
+    for t in range(sinc.shape[1]):
+        x += sinc[phase, t] * nearby[0, first + np.uint64(t)]
+        y += sinc[phase, t] * nearby[1, first + np.uint64(t)]
+    return float(x * x + y * y)
