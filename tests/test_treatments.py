@@ -198,3 +198,11 @@ def test_bad_input_is_refused_and_nothing_is_written(wav, call, arguments, words
     before = {path.name: path.read_bytes() for path in (wav("a.wav", fan(1), RATE), wav("silent.wav", np.zeros(48000)))}
     assert words in call(*arguments, *PASCALS, status=2).stderr
     assert {path.name: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_treatment_that_cuts_the_treble_does_not_blame_the_recording():
+    advice = earful.advise(noise(65, 2, 16000), 16000, gain_db=-60)
+    treble = max(advice.ranking, key=lambda trial: trial.treatments[0].cells()["low_hz"])
+    treated = earful.treat(noise(65, 2, 16000), 16000, treble.treatments)
+    assert "narrow_band" in earful.annoyance(treated, 16000).flags
+    assert "narrow_band" not in treble.flags

@@ -12,12 +12,15 @@ from earful.audio.recording import Recording
 from earful.diagnosis.continuation import continued
 from earful.diagnosis.treatments import Treatment, treat_continued
 from earful.metrics.annoyance import ANNOYANCES
+from earful.metrics.checks.bandwidth import NARROW_BAND, ULTRASOUND
 from earful.metrics.levels import LEVELS
 from earful.metrics.measurement import Measurement
 from earful.support.kernels import Array
 from earful.support.threads import run_all
 
 _BLOCK_S = 4.0  # A treated sound is measured as it is made, so much at a time.
+# These speak of the recorder. A treatment that makes the spectrum look like theirs is no fault.
+_OF_BANDWIDTH = (NARROW_BAND.name, ULTRASOUND.name)
 
 #: Told how many trials are done, and how many are known of so far.
 Progress = Callable[[float, float], None]
@@ -110,9 +113,12 @@ class Trials:
     def _measured(self, treatments: tuple[Treatment, ...], sound: Recording, blocks: Iterator[Array] | None) -> Trial:
         measurement = Measurement(sound, None, self._metrics, blocks=blocks, **self._options)
         annoyance, laeq_db = (float(np.max(measurement.cell(name, -np.inf))) for name in ("annoyance", "laeq_db"))
-        if not self.measure.panel:
+        flags = measurement.flags
+        if self.measure.panel:
+            rated = self.measure.panel.predict([sound])
+            value, flags = float(rated.rating[0]), tuple(dict.fromkeys([*flags, *rated.flags[0]]))
+        else:
             value = float(np.max(measurement.cell(self.measure.column, -np.inf)))
-            return Trial(treatments, annoyance, value, laeq_db, measurement.flags)
-        rated = self.measure.panel.predict([sound])
-        flags = tuple(dict.fromkeys([*measurement.flags, *rated.flags[0]]))
-        return Trial(treatments, annoyance, float(rated.rating[0]), laeq_db, flags)
+        if treatments:
+            flags = tuple(flag for flag in flags if flag in sound.flags or flag not in _OF_BANDWIDTH)
+        return Trial(treatments, annoyance, value, laeq_db, flags)
