@@ -5,6 +5,7 @@ only way to get the `RARE_INPUTS`. All three tables take about eight minutes on 
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -94,7 +95,9 @@ def streamed(pressure, rate, block, **options):
 def piped(samples, block, *options):
     raw = (samples * 32767).astype("<i2").tobytes()
     command = [EARFUL, "monitor", "--file", "-", *map(str, options)]
-    with subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as node:
+    with subprocess.Popen(
+        command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as node:
         for start in range(0, len(raw), 2 * block):
             node.stdin.write(raw[start : start + 2 * block])
     assert node.returncode == 0
@@ -254,8 +257,9 @@ def growth(wanted):
     with tempfile.TemporaryDirectory() as temporary:
         small, large = (commands(Path(temporary, str(times)), times) for times in (1, 10))
         for title, size in chosen(dict(small.keys()), wanted).items():
-            runs = [common.process(EARFUL, *small[title, size]) for _ in range(2)]  # The first may have to compile.
-            small_s, small_mb = min(runs)
+            common.process(EARFUL, *small[title, size])  # It may have to compile.
+            shutil.rmtree(Path(temporary, "1/labels"), ignore_errors=True)  # Labelling would resume.
+            small_s, small_mb = common.process(EARFUL, *small[title, size])
             large_s, large_mb = common.process(EARFUL, *large[title, size])
             seconds = shown(small_s), shown(large_s), f"{large_s / small_s:.1f}"
             common.row(title, size, *seconds, f"{small_mb:.0f}", f"{large_mb:.0f}", f"{large_mb / small_mb:.2f}")
