@@ -84,10 +84,12 @@ def test_gain_never_lowers_a_rating(seed, level_db, gain_db, duration_s):
 
 @settings(max_examples=12)
 @given(st.integers(22, 99), st.floats(800, 6000), st.floats(35, 80))
-def test_an_audible_whine_never_lowers_a_rating(number, frequency_hz, level_db):
+def test_a_prominent_whine_never_lowers_a_rating(number, frequency_hz, level_db):
+    """A fainter one can lower it a little, as the manual says."""
     sound = interior(number)
     whining = sound + tone(frequency_hz, level_db, 2)[:, None]
-    assume(any(abs(found.frequency_hz - frequency_hz) < 5 for found in earful.tones(whining, RATE).tones))
+    prominent = [found for found in earful.tones(whining, RATE).tones if found.prominent]
+    assume(any(abs(found.frequency_hz - frequency_hz) < 5 for found in prominent))
     before, after = ratings_of(model_of(), sound, whining)
     assert after >= before
 
