@@ -23,7 +23,7 @@ _LONGEST_DIRECT = 1024
 # quickly for a step above 1, and the round-off of a transform could invent a tone.
 _STEEP = 1e-3
 # Where the root is below this share of ε, so is ρ, whatever the round-off.
-_UNHEARD = 1e-6
+_UNHEARD = 1e-5
 # Summing a step's samples loses θ²/12 of the energy of a sound that turns by θ radians in a step. A sound with fewer
 # than ten steps to a period is too high for its step.
 _MOST_LOSS = (2 * np.pi / 10) ** 2 / 12
@@ -40,7 +40,7 @@ class Correlation(NamedTuple):
 
     #: λ·ρ at lag 0.
     whole: Array
-    #: λ·ρ at the wanted lags. Each band's first lag comes first.
+    #: λ·ρ at the wanted lags, but for unfit blocks. Each band's first lag comes first.
     weighted: Array
     #: Whether the block is too steep or too high for a step above 1.
     unfit: Array
@@ -143,12 +143,13 @@ def _normalise(
     """
     size = HOPS * points
     lagged, heads, tails = np.zeros(size, f32), np.zeros(size, f32), np.zeros(size, f32)
+    work = np.zeros((2, size + 2 * VECTOR), f32)
     middle, inner, outer = taps[0], taps[1], taps[2]
     # With a step above 1, ρ lacks its highest harmonics and overshoots a little. Clipping that would change its tone.
     least, most = (f32(0), f32(1)) if step == 1 else (f32(-1), f32(2))
     for band in range(len(loudness)):
         first, count = lags[band, 0], lags[band, 1] - lags[band, 0]
-        padded_count = (count + VECTOR - 1) // VECTOR * VECTOR
+        padded_count = _whole_vectors(count)
         for block in range(loudness.shape[1]):
             if loudness[band, block] == 0:
                 continue
@@ -159,10 +160,12 @@ def _normalise(
             )
             whole[band, block] = loudness[band, block] * total / (total + _EPSILON)
             if step > 1:
-                too_high = _lagged_sum(y, 0) < (1 - _MOST_LOSS * (1 - 1 / step**2)) * step * total
+                too_high = _sum_of_squares(y) < (1 - _MOST_LOSS * (1 - 1 / step**2)) * step * total
                 unfit[band, block] = too_high or min(heads[count - 1], tails[count - 1]) < _STEEP * total
+                if unfit[band, block]:
+                    continue
             elif not precise and _root(heads, tails, count - 1) + _EPSILON < _STEEP * total:
-                _mend_round_off(y, first, count, total, heads, tails, row[_REACH:])
+                _mend_round_off(y, first, count, total, heads, tails, row[_REACH:], work)
             for m in range(padded_count):
                 lagged[m] = middle * row[m + 2] + inner * (row[m + 1] + row[m + 3]) + outer * (row[m] + row[m + 4])
             weight = f32(loudness[band, block])
@@ -201,34 +204,62 @@ def _energies(power: Array, first_lag: int, count: int, heads: Array, tails: Arr
 
 @kernel
 def _mend_round_off(
-    y: Array, first_lag: int, count: int, total: float, heads: Array, tails: Array, lagged: Array
+    y: Array, first_lag: int, count: int, total: float, heads: Array, tails: Array, lagged: Array, work: Array
 ) -> None:
     """Replace each sum that round-off could spoil by Σ y[n]·y[n+m] as it stands, in which no term is negative.
 
-    The round-off in a segment goes with the root at the segment's first lag, which for lag 0 is the whole energy.
+    The round-off in a hop's worth of lags goes with the root at the first of them, which for lag 0 is the whole energy.
     """
-    points, begin, end = len(y) // HOPS, 0, len(y)
-    while begin < end and y[begin] == 0:
-        begin += 1
-    while begin < end and y[end - 1] == 0:
-        end -= 1
-    for d in range(first_lag // points, (first_lag + count - 1) // points + 1):
-        low, high = d * points - first_lag, min((d + 1) * points - first_lag, count)
-        least = _STEEP * (total if low < 0 else _root(heads, tails, low)) - _EPSILON
-        for m in range(high - 1, max(low, 0) - 1, -1):  # The root grows toward the lower lags.
-            if heads[m] == 0 or tails[m] == 0:
-                continue
-            root = _root(heads, tails, m)
-            if root >= least:
-                break
-            if root > _UNHEARD * _EPSILON:
-                lagged[m] = _lagged_sum(y[begin:end], first_lag + m)
+    points, heard = len(y) // HOPS, _first_below(heads, tails, 0, count, _UNHEARD * _EPSILON)
+    padded, precise, length = work[0], work[1], 0
+    for n in range(len(y)):
+        padded[n] = y[n]
+        length = max(length, n + 1 if y[n] > 0 else 0)
+    for begin in range(first_lag // points * points - first_lag, heard, points):
+        scale, end = total if begin < 0 else _root(heads, tails, begin), min(begin + points, heard)
+        unsure = _first_below(heads, tails, max(begin, 0), end, _STEEP * scale - _EPSILON)
+        if unsure < end:
+            _sum_lags(padded, length, first_lag + unsure, end - unsure, precise)
+            for m in range(end - unsure):
+                lagged[np.uint64(unsure + m)] = precise[m]
 
 
 @inline
-def _lagged_sum(y: Array, lag: int) -> np.float32:
-    """Σ y[n]·y[n+m] at one lag m."""
-    later, total = y[lag:], f32(0)
-    for n in range(len(later)):
-        total += y[n] * later[n]
+def _first_below(heads: Array, tails: Array, low: int, high: int, least: float) -> int:
+    """The first lag from `low` up to `high` whose root is below `least`, or else `high`. Roots fall with the lag."""
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if _root(heads, tails, middle) < least else (middle + 1, high)
+    return low
+
+
+@inline
+def _sum_lags(y: Array, length: int, first_lag: int, count: int, sums: Array) -> None:
+    """Σ y[n]·y[n+m] at `count` lags, for a `y` that has only zeros from `length` on.
+
+    The lags are the inner loop, for eight points at a time, so that silence and negative half-waves can be skipped.
+    """
+    for m in range(count + VECTOR):
+        sums[m] = 0
+    for n in range(0, length - first_lag, 8):
+        a, b = (y[n], y[n + 1], y[n + 2], y[n + 3], y[n + 4], y[n + 5], y[n + 6], y[n + 7]), y[n + first_lag :]
+        if a[0] + a[1] + a[2] + a[3] + a[4] + a[5] + a[6] + a[7] == 0:
+            continue
+        for m in range(_whole_vectors(min(count, length - first_lag - n))):
+            early = a[0] * b[m] + a[1] * b[m + 1] + a[2] * b[m + 2] + a[3] * b[m + 3]
+            sums[m] += early + a[4] * b[m + 4] + a[5] * b[m + 5] + a[6] * b[m + 6] + a[7] * b[m + 7]
+
+
+@inline
+def _whole_vectors(count: int) -> int:
+    """The next multiple of `VECTOR`."""
+    return (count + VECTOR - 1) // VECTOR * VECTOR
+
+
+@inline
+def _sum_of_squares(y: Array) -> np.float32:
+    """Σ y[n]²."""
+    total = f32(0)
+    for n in range(len(y)):
+        total += y[n] * y[n]
     return total

@@ -191,7 +191,7 @@ def _average(
                 for i in range(block, block + averaged_blocks):
                     total, fit = total + whole[member, i], fit and not unfit[member, i]
                     term = weighted[member, i, band_lags[band, 0] - member_lags[member, 0] :]
-                    for m in range(count if whole[member, i] > 0 else 0):
+                    for m in range(count if fit and whole[member, i] > 0 else 0):
                         summed[m] += term[m]
             if fit:
                 places[done], means[done], wanted[band, block] = band * wanted.shape[1] + block, total / terms, False
