@@ -35,7 +35,7 @@ def test_the_largest_bin_is_that_of_the_standards_long_transform(lags, step):
     rng = np.random.default_rng(lags)
     turns = np.concatenate([[0, np.pi], rng.uniform(0, np.pi, 98)])[:, None]
     values = np.cos(turns * np.arange(lags) + rng.uniform(0, 1, (100, 1))) + rng.normal(0, 0.5, (100, lags))
-    zeros = (peaks.transform_length(lags) - lags) // 2
+    zeros = (peaks.row_length(lags) - lags) // 2
     magnitude, frequency_hz = peaks.largest_bins(np.pad(values, [(0, 0), (zeros, zeros)]).astype("f4"), lags, step)
     spectra = abs(np.fft.rfft(values, 16384 // step))
     np.testing.assert_allclose(magnitude, spectra.max(axis=1), rtol=1e-5)

@@ -3,5 +3,6 @@
     ear → correlation, with lag_sums → periodicity, with peaks → tonal (loudness and tonality)
     ear → envelopes → lines → roughness
 
+`half_bins` serves both `lag_sums` and `peaks`.
 `meter` drives both paths from one pass of the ear, and `values` condenses their frames.
 """

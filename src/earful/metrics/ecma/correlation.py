@@ -216,7 +216,7 @@ def _mend_round_off(
         padded[n] = y[n]
         length = max(length, n + 1 if y[n] > 0 else 0)
     for begin in range(first_lag // points * points - first_lag, heard, points):
-        scale, end = total if begin < 0 else _root(heads, tails, begin), min(begin + points, heard)
+        scale, end = total if begin < 0 else float(_root(heads, tails, begin)), min(begin + points, heard)
         unsure = _first_below(heads, tails, max(begin, 0), end, _STEEP * scale - _EPSILON)
         if unsure < end:
             _sum_lags(padded, length, first_lag + unsure, end - unsure, precise)

@@ -24,7 +24,7 @@ _KNEES = 10 ** (np.arange(15, 86, 10) / 20)
 _EXPONENT_STEPS = np.diff([1, 0.6602, 0.0864, 0.6384, 0.0328, 0.4068, 0.2082, 0.3994, 0.6434])
 
 _LANES = 64  # The bands, padded to whole vectors.
-_TILE, _STEP = 64, 4
+_TILE, _STEP = 256, 4
 # In silence the filters settle on a constant input, and not on denormal numbers. What comes of it counts as zero.
 _BIAS, _NOTHING, _AT_REST = 1e-20, 1e-13, 1e-9
 

@@ -12,12 +12,11 @@ sums
     (bands, blocks, lags), which they write. A band's first lag comes first.
 """
 
-from functools import cache
-
 import numpy as np
 import scipy.fft
 
 from earful.metrics.ecma.ear import HOPS
+from earful.metrics.ecma.half_bins import half_bin_spectra, twist
 from earful.support.kernels import Array, inline, kernel, scratch
 
 # The direct sums take this many hops side by side, and a square of this many points and lags at a time.
@@ -34,18 +33,12 @@ def sum_directly(hops: Array, first_hops: Array, lags: Array, sums: Array) -> No
 
 
 def sum_by_transforms(hops: Array, first_hops: Array, lags: Array, sums: Array) -> None:
-    """Each hop is transformed once. A hop's worth of lags, a *segment*, is the inverse of products of those spectra.
-
-    A hop of n points needs n zeros behind it. If point k is multiplied by exp(−iπk/2n), a complex transform of only n
-    points gives the spectrum of those 2n at the bins ½, 2½, 4½ and so on. The other half-integer bins mirror these.
-    """
+    """Each hop is transformed once. A hop's worth of lags, a *segment*, is the inverse of products of those spectra."""
     points = hops.shape[1]
-    twist, segments = _twist(points), -(-lags[:, 1] // points)
-    twisted = scratch("twisted", hops.size, np.complex64).reshape(-1, points)
+    segments = -(-lags[:, 1] // points)
     products = scratch("products", first_hops.shape[1] * int(segments.sum()) * points, np.complex64).reshape(-1, points)
-    _apply_twist(hops, twist, twisted)
-    count = _multiply(scipy.fft.fft(twisted, overwrite_x=True), first_hops, segments, products)
-    _untwist(scipy.fft.ifft(products[:count], overwrite_x=True), twist, first_hops, lags, sums)
+    count = _multiply(half_bin_spectra(hops), first_hops, segments, products)
+    _untwist(scipy.fft.ifft(products[:count], overwrite_x=True), twist(points), first_hops, lags, sums)
 
 
 @kernel
@@ -113,21 +106,6 @@ def _eight_rows(columns: Array, first: int) -> tuple[float, ...]:
     return upper + lower
 
 
-@cache
-def _twist(points: int) -> Array:
-    """The real and the imaginary part of exp(−iπk/2n), for the n points of a hop."""
-    angle = np.pi * np.arange(points) / (2 * points)
-    return np.array([np.cos(angle), -np.sin(angle)], f32)
-
-
-@kernel
-def _apply_twist(hops: Array, twist: Array, twisted: Array) -> None:
-    """Multiply each hop by the twist."""
-    for j in range(len(hops)):
-        for n in range(hops.shape[1]):
-            twisted[j, n] = complex(hops[j, n] * twist[0, n], hops[j, n] * twist[1, n])
-
-
 @kernel
 def _multiply(spectra: Array, first_hops: Array, segments: Array, products: Array) -> int:
     """List the spectra of each wanted block's segments, and return their number.
@@ -174,7 +152,7 @@ def _apart(a: complex, b: complex, c: complex, e: complex, distance: int) -> com
 
 
 @kernel
-def _untwist(segments: Array, twist: Array, first_hops: Array, lags: Array, sums: Array) -> None:
+def _untwist(segments: Array, factors: Array, first_hops: Array, lags: Array, sums: Array) -> None:
     """Undo the twist of the listed segments, and keep the real part at the wanted lags."""
     points, row = segments.shape[1], 0
     for band in range(len(first_hops)):
@@ -184,7 +162,7 @@ def _untwist(segments: Array, twist: Array, first_hops: Array, lags: Array, sums
                 continue
             for begin in range(0, end, points):
                 low, high = max(first - begin, 0), min(end - begin, points)
-                twisted, cosine, sine = segments[row, low:], twist[0, low:], twist[1, low:]
+                twisted, cosine, sine = segments[row, low:], factors[0, low:], factors[1, low:]
                 out = sums[band, block, begin + low - first :]
                 for m in range(high - low):
                     out[m] = twisted[m].real * cosine[m] + twisted[m].imag * sine[m]

@@ -54,7 +54,8 @@ class EcmaMeter(Meter):
         self._length += len(samples)
         del self._loud_hops[:-HOPS]  # No frame is further behind.
         if last:  # The filters ring on, and the last blocks of loudness and tonality hear that.
-            samples = np.pad(samples, (0, tonal.LOOK_AHEAD + -(self._length + tonal.LOOK_AHEAD) % HOP))
+            ringing = tonal.LOOK_AHEAD if self._splitter else 0
+            samples = np.pad(samples, (0, ringing + -(self._length + ringing) % HOP))
         first = (self._heard - tonal.LOOK_AHEAD) // tonal.FRAME + 1
         splits = list(self._hear(self._framer.push(samples)[1].ravel(), last))
         series: dict[str, Frames] = {}

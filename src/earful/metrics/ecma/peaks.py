@@ -10,6 +10,7 @@ import numpy as np
 import scipy.fft
 
 from earful.audio.conditioning import MODEL_RATE_HZ
+from earful.metrics.ecma.half_bins import half_bin_spectra
 from earful.support.kernels import Array, inline, kernel
 
 _BINS = 16_384
@@ -24,9 +25,10 @@ _AROUND = _TAPS // 2 + 2
 f32 = np.float32
 
 
-def transform_length(lags: int) -> int:
-    """The number of points to which `largest_bins` needs that many lags extended with zeros."""
-    return int(_SIZE_STEP * scipy.fft.next_fast_len(-(-2 * lags // _SIZE_STEP), real=True))
+def row_length(lags: int) -> int:
+    """The number of points to which `largest_bins` needs that many lags extended. The transform has twice as many."""
+    multiple = _SIZE_STEP // 2
+    return int(multiple * scipy.fft.next_fast_len(math.ceil(lags / multiple), real=True))
 
 
 def largest_bins(rows: Array, lags: int, step: int) -> Array:
@@ -36,24 +38,26 @@ def largest_bins(rows: Array, lags: int, step: int) -> Array:
     """
     found = np.empty((2, len(rows)))
     # By Bernstein's inequality, the coarse bin next to a peak has at least this share of the peak's power.
-    least_share = math.cos(math.pi / 2 * lags / rows.shape[1]) ** 2
-    _search(scipy.fft.rfft(rows), step, least_share, _SINC, found)
+    least_share = math.cos(math.pi / 4 * lags / rows.shape[1]) ** 2
+    _search(half_bin_spectra(rows), step, least_share, _SINC, found)
     return found
 
 
 @kernel
 def _search(spectra: Array, step: int, least_share: float, sinc: Array, found: Array) -> None:
-    """The powers of the coarse bins come first, in a loop that vectorises. Few of them then need a closer look."""
+    """The powers of the coarse bins come first, in loops that vectorise. Few of them then need a closer look."""
     width = spectra.shape[1]
-    span = 2 * (width - 1) * step  # Fine bin k lies at k·span/16,384 coarse bins.
-    padded, nearby = np.empty(width + 2, f32), np.empty((2, 2 * _AROUND + 1), f32)
-    power = padded[1:]
+    span = 2 * width * step  # Coarse bin g lies at (g + ½)·16,384/span fine bins.
+    unsorted, padded, nearby = np.empty(width, f32), np.empty(width + 2, f32), np.empty((2, 2 * _AROUND + 1), f32)
+    power, backward = padded[1:], unsorted[width // 2 :]
     for row in range(len(spectra)):
         spectrum, top = spectra[row], np.int32(0)
-        for g in range(width):
-            power[g] = spectrum[g].real ** 2 + spectrum[g].imag ** 2
-            top = max(top, f32(power[g]).view(np.int32))  # The bits order as the floats do, and vectorise.
-        padded[0], power[width] = power[1], power[width - 2]
+        for j in range(width):
+            unsorted[j] = spectrum[j].real ** 2 + spectrum[j].imag ** 2
+            top = max(top, f32(unsorted[j]).view(np.int32))  # The bits order as the floats do, and vectorise.
+        for j in range(width // 2):
+            power[np.uint64(2 * j)], power[np.uint64(2 * j + 1)] = unsorted[j], backward[np.uint64(width // 2 - 1 - j)]
+        padded[0], power[width] = power[0], power[width - 1]
         least, lowest, highest = f32(least_share) * np.int32(top).view(f32), np.int32(width), np.int32(0)
         for g in range(width):
             lowest = np.int32(min(lowest, np.int32(g) if power[g] > least else np.int32(width)))
@@ -62,8 +66,9 @@ def _search(spectra: Array, step: int, least_share: float, sinc: Array, found: A
         for g in range(lowest, highest + 1):
             if power[g] > least and padded[g] <= power[g] >= power[g + 1]:
                 _copy_around(spectrum, g, nearby)
-                guess = g + _vertex(math.sqrt(padded[g]), math.sqrt(power[g]), math.sqrt(power[g + 1]))
-                low, high = max(0, (g - 1) * _BINS // span), min(_BINS // 2 // step, (g + 1) * _BINS // span)
+                guess = g + 0.5 + _vertex(math.sqrt(padded[g]), math.sqrt(power[g]), math.sqrt(power[g + 1]))
+                low = max(0, int((g - 0.5) * _BINS / span))
+                high = min(_BINS // 2 // step, int((g + 1.5) * _BINS / span))
                 peak, peak_bin = _climb(nearby, sinc, g, span, low, high, guess * _BINS / span)
                 if peak > best:
                     best, best_bin = peak, peak_bin
@@ -72,16 +77,18 @@ def _search(spectra: Array, step: int, least_share: float, sinc: Array, found: A
 
 @inline
 def _copy_around(spectrum: Array, centre: int, nearby: Array) -> None:
-    """The real and imaginary parts of the bins around `centre`. A real signal's spectrum is mirrored at both ends.
+    """The real and imaginary parts of the coarse bins around `centre`, in their order.
 
-    Alternate signs move the lags from the middle of their row to its start, where their spectrum is smoothest.
+    A quarter turn from bin to bin moves the lags from the middle of their row to 0, where their spectrum is smoothest.
     """
-    last = len(spectrum) - 1
+    width = len(spectrum)
     for n in range(2 * _AROUND + 1):
         g = centre - _AROUND + n
-        inside = last - abs(last - abs(g))
-        value, sign = spectrum[np.uint64(inside)], f32(1 - 2 * (n % 2))
-        nearby[0, n], nearby[1, n] = sign * value.real, sign * (value.imag if inside == g else -value.imag)
+        j = g // 2 if g % 2 == 0 else -(g + 1) // 2
+        value = spectrum[np.uint64(j + width if j < 0 else j)]
+        x, y = value.real, value.imag if g % 2 == 0 else -value.imag
+        x, y = (-y, x) if n % 2 else (x, y)
+        nearby[0, n], nearby[1, n] = (-x, -y) if n % 4 >= 2 else (x, y)
 
 
 @inline
@@ -89,7 +96,7 @@ def _climb(nearby: Array, sinc: Array, centre: int, span: int, low: int, high: i
     """The power and the number of the peak among the fine bins `low` to `high`, by Newton's method from a guess."""
     while True:
         k = min(max(int(guess + 0.5), low), high)
-        place = k * span + (_AROUND - centre) * _BINS
+        place = k * span + (_AROUND - centre) * _BINS - _BINS // 2
         before, here = _power(nearby, sinc, place - span), _power(nearby, sinc, place)
         after = _power(nearby, sinc, place + span)
         if before > here and k > low:

@@ -15,7 +15,7 @@ import numpy as np
 from earful.hearing.constants import table
 from earful.metrics.ecma.correlation import VECTOR, correlate
 from earful.metrics.ecma.ear import BANDS, HOPS, basis_loudness
-from earful.metrics.ecma.peaks import largest_bins, transform_length
+from earful.metrics.ecma.peaks import largest_bins, row_length
 from earful.support.kernels import Array, inline, kernel, scratch
 
 #: What is known of a band in a block: its basis, whole and raw tonal loudness, and the tonal frequency in hertz.
@@ -129,7 +129,7 @@ def _find(signals: Array, start: int, hop: int, plan: _Plan, loudness: Array, wa
     correlation = correlate(signals, start, hop, plan.step, needed, plan.member_lags)
 
     lags = plan.weights.shape[1]
-    centred = scratch("centred", wanted.size * transform_length(lags), f32).reshape(wanted.size, -1)
+    centred = scratch("centred", wanted.size * row_length(lags), f32).reshape(wanted.size, -1)
     places, whole = np.empty(wanted.size, np.int64), np.empty(wanted.size)
     layout = plan.neighbours, plan.band_lags, plan.member_lags, plan.weights
     count = _average(*correlation, *layout, wanted, places, whole, centred)
