@@ -21,6 +21,8 @@ _OFFSETS = np.arange(1 - _TAPS // 2, 1 + _TAPS // 2) - np.arange(_PHASES)[:, Non
 _SINC = (np.sinc(_OFFSETS) * np.i0(12.5 * np.sqrt(1 - (2 * _OFFSETS / _TAPS) ** 2)) / np.i0(12.5)).astype(np.float32)
 # The search around a coarse bin reads this many on each side.
 _AROUND = _TAPS // 2 + 2
+# A flat top can hide a second peak. So a coarse bin with this share of the highest power is searched even on a slope.
+_FLAT_TOP = 0.95
 
 f32 = np.float32
 
@@ -58,15 +60,19 @@ def _search(spectra: Array, step: int, least_share: float, sinc: Array, found: A
         for j in range(width // 2):
             power[np.uint64(2 * j)], power[np.uint64(2 * j + 1)] = unsorted[j], backward[np.uint64(width // 2 - 1 - j)]
         padded[0], power[width] = power[0], power[width - 1]
-        least, lowest, highest = f32(least_share) * np.int32(top).view(f32), np.int32(width), np.int32(0)
+        top_power = np.int32(top).view(f32)
+        least, lowest, highest = f32(least_share) * top_power, np.int32(width), np.int32(0)
         for g in range(width):
             lowest = np.int32(min(lowest, np.int32(g) if power[g] > least else np.int32(width)))
             highest = np.int32(max(highest, np.int32(g) if power[g] > least else np.int32(0)))
         best, best_bin = 0.0, 0
         for g in range(lowest, highest + 1):
-            if power[g] > least and padded[g] <= power[g] >= power[g + 1]:
+            summit = padded[g] <= power[g] >= power[g + 1]
+            if power[g] > (least if summit else _FLAT_TOP * top_power):
                 _copy_around(spectrum, g, nearby)
-                guess = g + 0.5 + _vertex(math.sqrt(padded[g]), math.sqrt(power[g]), math.sqrt(power[g + 1]))
+                guess = g + 0.5
+                if summit:
+                    guess += _vertex(math.sqrt(padded[g]), math.sqrt(power[g]), math.sqrt(power[g + 1]))
                 low = max(0, int((g - 0.5) * _BINS / span))
                 high = min(_BINS // 2 // step, int((g + 1.5) * _BINS / span))
                 peak, peak_bin = _climb(nearby, sinc, g, span, low, high, guess * _BINS / span)
