@@ -101,6 +101,12 @@ def test_a_task_that_a_busy_pool_never_started_holds_no_memory(monkeypatch):
     assert run_all([outer, outer]) == [True, True]
 
 
+def test_many_items_travel_in_groups_and_come_back_in_order(workers):
+    assert list(tasks.on_processes(lambda number: -number, range(1003))) == [-number for number in range(1003)]
+    assert workers
+    assert all(len(future.result()) > 1 for future in workers)
+
+
 def test_little_work_starts_no_process(monkeypatch):
     monkeypatch.setenv("EARFUL_THREADS", "2")
     assert set(tasks.on_processes(lambda _: os.getpid(), range(5))) == {os.getpid()}

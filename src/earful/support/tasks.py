@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 WORTH_PROCESSES_S = 1.5
 _SURELY_WORTH_ITEMS = 400  # At the 4 ms of a short file. Workers then start before the first item is timed.
 _QUEUED_PER_PROCESS, _MOST_RESULTS_HELD = 3, 256
+_LARGEST_GROUP, _GROUPS_PER_CORE = 8, 32
 _work_of_worker: list[Callable[[Any], Any]] = []
 
 
@@ -43,10 +44,14 @@ def in_order(submit: Callable[[Item], Future[Result]], items: Iterable[Item], ah
 
 def on_processes(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Give `work(item)` for each item in order, using every core. This is for work that is mostly Python."""
-    processes = Processes(work, len(items))
+    # Sending a task and its result is some per cent of the work on a short file, so many items go in groups.
+    is_many = len(items) >= _SURELY_WORTH_ITEMS
+    size = max(1, min(_LARGEST_GROUP, len(items) // (_GROUPS_PER_CORE * thread_count()))) if is_many else 1
+    groups = [items[first : first + size] for first in range(0, len(items), size)]
+    processes = Processes(lambda group: [work(item) for item in group], len(groups), at_once=is_many)
     try:
-        for future in in_order(processes.submit, items, _MOST_RESULTS_HELD):
-            yield future.result()
+        for future in in_order(processes.submit, groups, _MOST_RESULTS_HELD // size):
+            yield from future.result()
     except BrokenExecutor as error:
         raise EarfulError("A worker process was killed. If memory ran out, set EARFUL_THREADS lower.") from error
     finally:
@@ -61,13 +66,13 @@ class Processes:
     pickled, such as a network in its runtime, stays in this process.
     """
 
-    def __init__(self, work: Callable[[Any], Any], count: int) -> None:
+    def __init__(self, work: Callable[[Any], Any], count: int, at_once: bool = False) -> None:
         self._work, self._remaining, self._workers = work, count, thread_count() - 1
         self._durations_s: list[float] = []
         self._pool: Any = None
         self._starting: list[Future[Any]] = []
         self._queued: list[Future[Any]] = []
-        if self._workers and count >= _SURELY_WORTH_ITEMS:
+        if self._workers and at_once:
             self._start()
 
     def submit(self, item: Any) -> Future[Any]:
