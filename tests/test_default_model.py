@@ -23,6 +23,7 @@ import earful
 from earful.audio.signals import noise, tone
 from earful.cli import app
 from earful.rating import RatingModel, load
+from earful.rating.silence import sounding_part
 from earful.rating.terms import DEFAULT_COLUMNS, KNOWN
 
 RATE = 48000
@@ -100,6 +101,13 @@ def test_silence_around_a_sound_does_not_move_its_rating(seed, before, after):
     sound = random_sound(seed, 1, 75)
     plain, padded = ratings_of(model_of(), sound, np.pad(sound, (before, after)))
     assert padded == plain
+
+
+@pytest.mark.parametrize("offset_pa", [0, 0.01, 0.1])
+def test_faint_margins_are_cut_off_whatever_the_offset_of_the_sound(offset_pa):
+    margin = noise(25, 0.05)
+    part = sounding_part(np.concatenate([margin, noise(75, 1) + offset_pa, margin])[:, None], RATE)
+    assert (part.start, part.stop) == pytest.approx((len(margin), len(margin) + RATE), abs=5)
 
 
 @settings(max_examples=8)

@@ -93,7 +93,7 @@ def unmeasurable(columns: Iterable[str]) -> list[str]:
 
 @lru_cache(maxsize=16)
 def _analysis_for(columns: tuple[str, ...]) -> tuple[Settings, RowMaker]:
-    """Choose the metrics that give these columns. It is remembered, since it costs a tenth as much as a short sound."""
+    """Choose the metrics that give these columns. The choice is kept, since it is slow beside a short sound."""
     if unknown := unmeasurable(columns):
         raise EarfulError(f"{unknown[0]} is no column of earful analyze, so only a table of features can give it.")
     settings = settings_for(providers([LEVEL, *columns]))

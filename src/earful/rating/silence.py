@@ -14,23 +14,37 @@ def sounding_part(pressure: Array, sample_rate: int) -> slice:
     # Digital silence goes first. What follows then sees the same samples, however much of it there was.
     nonzero = np.asarray(pressure.any(axis=1))
     first, end = int(nonzero.argmax()), len(nonzero) - int(nonzero[::-1].argmax())
-    power = np.zeros(end - first)
-    for channel in pressure[first:end].T:
-        power += (channel - channel.mean()) ** 2
-    energy = np.append(0, power.cumsum())
-
-    def moving_power(duration_s: float) -> Array:
-        length = min(round(duration_s * sample_rate), len(power))
-        return np.asarray((energy[length:] - energy[:-length]) / length)
-
-    limit = moving_power(_LOUDEST_S).max() * 10 ** (-_SILENCE_DB / 10)
-    sounding = moving_power(_WINDOW_S) >= limit
-    return slice(
-        first + _silent_samples(sounding, power > limit), end - _silent_samples(sounding[::-1], power[::-1] > limit)
-    )
+    sound = pressure[first:end]
+    window = min(round(_WINDOW_S * sample_rate), len(sound))
+    loudest_power, window_power = _moving_variances(sound, [round(_LOUDEST_S * sample_rate), window])
+    limit = loudest_power.max() * 10 ** (-_SILENCE_DB / 10)
+    sounding = window_power >= limit
+    before = _leading_silence(sound, sounding, window, limit)
+    after = _leading_silence(sound[::-1], sounding[::-1], window, limit)
+    return slice(first + before, end - after)
 
 
-def _silent_samples(window_sounds: Array, sample_sounds: Array) -> int:
-    """How many samples lie before the first one that sounds within the first window that does."""
-    window = int(window_sounds.argmax())
-    return window + int(sample_sounds[window:].argmax()) if window else 0
+def _moving_variances(sound: Array, lengths: list[int]) -> list[Array]:
+    """Give, for each length, the power of every window of that length, summed over the channels.
+
+    Each window's own mean is taken off, since the silence need not have the same offset as the sound.
+    """
+    lengths = [min(length, len(sound)) for length in lengths]
+    variances = [np.zeros(len(sound) - length + 1) for length in lengths]
+    for channel in sound.T:
+        centred = channel - channel.mean(dtype=np.float64)
+        sums, squares = np.append(0, centred.cumsum()), np.append(0, (centred**2).cumsum())
+        for variance, length in zip(variances, lengths, strict=True):
+            mean = (sums[length:] - sums[:-length]) / length
+            variance += (squares[length:] - squares[:-length]) / length - mean**2
+    return variances
+
+
+def _leading_silence(sound: Array, sounding: Array, window: int, limit: float) -> int:
+    """Count the samples before the first one that sounds within the first window that does."""
+    start = int(sounding.argmax())
+    if not start:
+        return 0
+    offset = sound[start - 1 : start - 1 + window].mean(axis=0)  # Of the last silent window.
+    power = ((sound[start : start + window] - offset) ** 2).sum(axis=1)
+    return start + int((power > limit).argmax())
