@@ -1,7 +1,7 @@
 """The rating models on real and simulated panels: learning.py [PART...]
 
 The parts are real, simulated, honesty, speed, models, binaural_cnn and other_cnns. The last two need PyTorch, and
-take an hour on one core.
+take half an hour on one core.
 """
 
 import json
@@ -85,22 +85,22 @@ def compare(study, arguments, names, *options):
         row(study, name, *cells, f"{summary['by_recording']['mean']['rmse']:.3g}", epochs, f"{minutes:.1f}")
 
 
-def models(names=("shallow", "committee", "bayesian", "level", "psychoacoustic"), *options):
+def models(names=("shallow", "committee", "bayesian", "level", "psychoacoustic"), on_simulated=(), on_hvac=()):
     row("Study", "Model", "Paper's protocol", "Unseen", "RMSE of the mean", "Epochs", "Core-minutes", header=True)
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([EARFUL, "jury", "example", folder], check=True, capture_output=True)
-        compare("simulated", [Path(folder, "simulated-ratings.csv")], names, *options)
-    compare("car_hvac", [HVAC / "ratings.csv", "--pa-per-unit", 1], names, *options)
+        compare("simulated", [Path(folder, "simulated-ratings.csv")], names, *on_simulated)
+    compare("car_hvac", [HVAC / "ratings.csv", "--pa-per-unit", 1], names, *on_hvac)
 
 
 def binaural_cnn():
-    models(["mfcc-cnn"], *UNTIL_PLATEAU)
+    models(["mfcc-cnn"], UNTIL_PLATEAU, UNTIL_PLATEAU)
     york = [YORK / "ratings.csv", "--pa-per-unit", 1, "--rating-column", "arousal"]
     compare("york, arousal", york, ["mfcc-cnn"], *UNTIL_PLATEAU)
 
 
 def other_cnns():
-    models(["mfcc-cnn-monaural", "time-cnn"], *UNTIL_PLATEAU)
+    models(["mfcc-cnn-monaural", "time-cnn"], ("--epochs", 20), ("--epochs", 80))
 
 
 def speed():
