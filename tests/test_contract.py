@@ -130,7 +130,9 @@ def test_a_file_in_parts_equals_the_whole(metric, wav):
     part_s = metric.lead_in_s + metric.grid_s + 1
     pieces = [random_sound(seed, 1.3, 40 + seed * 17 % 45) for seed in range(7)]
     path = wav("a.wav", np.resize(np.concatenate(pieces), (part_s + 4) * 16000), 16000)
-    (job,) = runs.plan([path], {"pa_per_unit": 1}, Selection(), catalog.settings_for(metric.name, every=1))
+    has_columns = metric.columns(catalog.settings_for(metric.name))  # One that has none cannot be asked for alone.
+    settings = catalog.settings_for(metric.name if has_columns else [metric.name, "levels"], every=1)
+    (job,) = runs.plan([path], {"pa_per_unit": 1}, Selection(), settings)
     _, ((first, *_),) = job.split(99, 1, 1)
     second = Part(first.track, Window(part_s, part_s + 1, 1))
     job.conclude(first.track, [job.run_part(first), job.run_part(second)], parts := Outcome())
