@@ -60,13 +60,10 @@ def recordings(folder):
 
 
 def memory(folder):
-    for hours in (1, 24):
-        seconds, megabytes = assess(folder, *card(folder, hours), "--metrics", "levels")
-        row(
-            f"{hours} h of recordings, levels and events",
-            f"{hours * 3600 / seconds:.0f} times real time",
-            f"{megabytes:.0f} MB",
-        )
+    """A day, to compare with the hour of `recordings`. It takes about nine minutes."""
+    for name, options in [("levels and events", ["--metrics", "levels"]), ("with exact annoyance", [])]:
+        seconds, megabytes = assess(folder, *card(folder, 24), *options)
+        row(f"24 h of recordings, {name}", f"{DAY_S / seconds:.0f} times real time", f"{megabytes:.0f} MB")
 
 
 def a_day():
