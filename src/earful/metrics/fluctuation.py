@@ -22,7 +22,7 @@ SHORT = Flag("short_for_fluctuation", "Under 2 s of sound: fluctuation strength 
 
 _FRAME_S, _HOP_S, _RAMP_S = 2.0, 0.2, 0.05
 _CALIBRATION = 0.498
-_BATCH = 12
+_BATCH = 4  # Frames at a time. SciPy transforms four at once, and more would not stay in cache.
 # The model's spectrum gives a sinusoid of 1 Pa amplitude the level 91 dB. Its bin holds half of the amplitude.
 _SPECTRUM_GAIN = 10 ** ((91 + 6) / 20)
 
@@ -35,7 +35,7 @@ LOW_PASS_HZ = 20 * (10**1.4 - 1) ** (-1 / 8)
 _STEPS = 256
 _SIZES = _STEPS * np.array([4, 6, 8, 12, 16, 20, 24, 32, 40, 48, 64, 80, 96, 128, 192, 256])
 _MODULATION_HZ = 60  # The band-pass is 52 dB down here.
-_TAIL = 3e-3
+_TAIL = 6e-3
 
 
 def fluctuation_strength(

@@ -21,9 +21,9 @@ from earful.support.kernels import Array, kernel
 _FRAME, _BIN_HZ = 9600, 5
 _MODULATION_BINS = 129
 _CALIBRATION = 0.25 / 1.006197
-_BATCH = 40
+_BATCH = 20
 _SIZES = np.array([384, 512, 640, 768, 1024, 1280, 1536, 2048, 2560, 3072, 4096, 6144, _FRAME])
-_RESOLUTION = Resolution(_SIZES, _MODULATION_BINS - 1, tail=4e-3, folded_harmonics=16)
+_RESOLUTION = Resolution(_SIZES, _MODULATION_BINS - 1, tail=0.01, folded_harmonics=16)
 
 
 def roughness(pressure: Sound, sample_rate: float | None = None, *, skip: float = 0.0, specific: bool = True) -> Series:
