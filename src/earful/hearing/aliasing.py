@@ -71,8 +71,9 @@ def _beats(shares: Array) -> Array:
     for cell in range(len(shares)):
         share = shares[cell]
         if share > _STRONG_SHARE:
+            from_cell = beats[middle - cell :]
             for other in range(len(shares)):
-                beats[np.uint64(middle - cell + other)] += share * shares[other]
+                from_cell[other] += share * shares[other]
     for distance in range(1, middle):
         beats[middle + distance] = beats[middle - distance] = beats[middle + distance] + beats[middle - distance]
     beats[middle - 1 : middle + 2] = 0

@@ -29,9 +29,9 @@ from earful.hearing.excitation import (
     bin_tables,
     excite,
 )
+from earful.hearing.spectra import LANES, frame_spectra
 from earful.support.kernels import Array, inline, kernel, scratch
 
-_LANES = 4  # SciPy transforms four single-precision rows in the time of one.
 _POINTS_PER_CALL = 1 << 16  # This many stay in cache from filling to rectifying.
 
 _ONE = np.uint64(1)  # Unsigned indices need no test for counting from the end, so their loops vectorise.
@@ -55,19 +55,19 @@ class ChannelStage:
         Frames in which an upper slope has flattened out, above some 120 dB, are marked in `out_of_range`.
         """
         windowed = scratch("windowed", frames.size, f32).reshape(frames.shape)
-        spectra = scipy.fft.rfft(np.multiply(frames, self._window, out=windowed)).view(f32)
+        spectra = frame_spectra(np.multiply(frames, self._window, out=windowed)).view(f32)
         weights = scratch("weights", len(frames) * CHANNELS * len(self._bins.gain), f32)
         plan = np.zeros((len(frames) * CHANNELS, PLAN_COLUMNS), np.int64)
         excite(spectra, *self._bins, self._resolution, weights, plan, out_of_range)
         if self._resolution.narrow:
             avoid_aliasing(weights, plan, self._resolution.sizes)
         order = plan[:, SIZE].argsort(kind="stable")
-        most_points = max(_POINTS_PER_CALL, _LANES * len(self._window))
+        most_points = max(_POINTS_PER_CALL, LANES * len(self._window))
         work_space = scratch("channels", 3 * most_points, f32)
         for signed_size, first, end in _groups(plan[order, SIZE], len(self._window)).tolist():
             rows = order[first:end]
             size = len(self._window) if signed_size == LONE else abs(signed_size)
-            lines = -(-len(rows) // _LANES) * _LANES
+            lines = -(-len(rows) // LANES) * LANES
             envelopes = work_space[: lines * size].reshape(lines, size)
             if signed_size == LONE:
                 _rectify_lone(spectra, weights, plan, rows, envelopes)
@@ -85,7 +85,7 @@ def _groups(signed_sizes: Array, length: int) -> Array:
         signed_size, end = signed_sizes[first], first + 1
         if signed_size != 0:
             size = length if signed_size == LONE else abs(signed_size)
-            limit = min(len(signed_sizes), first + max(1, _POINTS_PER_CALL // size // _LANES) * _LANES)
+            limit = min(len(signed_sizes), first + max(1, _POINTS_PER_CALL // size // LANES) * LANES)
             while end < limit and signed_sizes[end] == signed_size:
                 end += 1
             groups[count, 0], groups[count, 1], groups[count, 2] = signed_size, first, end

@@ -283,22 +283,25 @@ _, _SLOPE_FLOOR, *_SLOPE_COLUMNS = table("loudness_slopes").values()
 _SLOPE = np.array([_SLOPE_COLUMNS[min(max(band - 1, 0), 7)] for band in range(_CORES + 1)]) / 10
 _UPPER_EDGE = np.round(10 * table("loudness_bands")["upper_edge_bark"])
 _SLOPE_ROWS = 18
-_WIDEST_BAND = 24  # It has 17 samples; this is the next multiple of a vector's length.
+# The samples of one piece. The widest band has 17, and this is the next multiple of a vector's length.
+_PIECE = np.arange(24, dtype=np.float32)
 
 
 def spread(core: Array, pattern_every: int) -> tuple[Array, Array]:
     """Each row's total in sone, and the pattern of every `pattern_every`-th row (of none, for 0)."""
     total = np.empty(len(core))
     pattern = np.empty((-(-len(core) // pattern_every) if pattern_every else 0, len(BARK)), np.float32)
-    _spread(core, _UPPER_EDGE, _SLOPE_FLOOR, _SLOPE, pattern_every, total, pattern)
+    _spread(core, _UPPER_EDGE, _SLOPE_FLOOR, _SLOPE, _PIECE, pattern_every, total, pattern)
     return total, pattern
 
 
 @kernel
-def _spread(core: Array, edges: Array, floors: Array, slopes: Array, every: int, total: Array, out: Array) -> None:
+def _spread(
+    core: Array, edges: Array, floors: Array, slopes: Array, piece: Array, every: int, total: Array, out: Array
+) -> None:
     """N = ∫ N′ dz, walking up the Bark scale in straight pieces. It is their exact area, not a sum of samples."""
     runs = 1 / slopes
-    rows, line = np.zeros(_CORES + 1, np.uint64), np.empty(out.shape[1] + _WIDEST_BAND, np.float32)
+    rows, line = np.zeros(_CORES + 1, np.uint64), np.empty(out.shape[1] + len(piece), np.float32)
     for m in range(len(core)):
         sampled = every > 0 and m % every == 0
         for k in range(_CORES):  # The row in which a slope from this band would start.
@@ -313,7 +316,7 @@ def _spread(core: Array, edges: Array, floors: Array, slopes: Array, every: int,
                 low = max(level, floors[row])
                 end = z + (height - low) * runs[k, row]
                 if sampled:
-                    _draw(line, z, height, slopes[k, row])
+                    _draw(line, piece, z, height, slopes[k, row])
                 if end > edge:
                     low = max(low, height - slopes[k, row] * (edge - z))
                     area += (height + low) * (edge - z)
@@ -323,7 +326,7 @@ def _spread(core: Array, edges: Array, floors: Array, slopes: Array, every: int,
                 z, height, row = end, low, row + np.uint64(1)
             if height <= level:
                 if sampled:
-                    _draw(line, z, level, 0.0)
+                    _draw(line, piece, z, level, 0.0)
                 area += 2 * level * (edge - z)
                 z, height, row = edge, level, rows[k]
         total[m] = area / 20
@@ -333,12 +336,12 @@ def _spread(core: Array, edges: Array, floors: Array, slopes: Array, every: int,
 
 
 @inline
-def _draw(line: Array, z: float, height: float, slope: float) -> None:
+def _draw(line: Array, piece: Array, z: float, height: float, slope: float) -> None:
     """Samples a straight piece from `z` on, too far: a fixed count needs no branch, and the next piece covers it."""
     first = np.uint64(z)
     start, fall = np.float32(height - slope * (first + 1 - z)), np.float32(slope)
-    for i in range(_WIDEST_BAND):
-        line[first + np.uint64(i)] = max(start - fall * np.float32(i), np.float32(0))
+    for i in range(len(piece)):
+        line[first + np.uint64(i)] = max(start - fall * piece[i], np.float32(0))
 
 
 # Temporal weighting: two 48 kHz low-passes of the linearly interpolated total, folded into 2000 Hz steps.

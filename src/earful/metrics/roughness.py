@@ -11,6 +11,7 @@ from earful.hearing.constants import table
 from earful.hearing.envelopes import ChannelStage
 from earful.hearing.excitation import BARK, CHANNELS, Resolution
 from earful.hearing.modulation import depths_and_correlations
+from earful.hearing.thinning import thinned, thinning_gain
 from earful.metrics.measurement import Sound, measure_series
 from earful.stream.meter import Framer, Frames, Meter, Source
 from earful.stream.metric import Quantity, SeriesMetric
@@ -22,7 +23,8 @@ _FRAME, _BIN_HZ = 9600, 5
 _MODULATION_BINS = 129
 _CALIBRATION = 0.25 / 1.006197
 _BATCH = 20
-_SIZES = np.array([384, 512, 640, 768, 1024, 1280, 1536, 2048, 2560, 3072, 4096, 6144, _FRAME])
+_LEAST_SIZE = 384
+_SIZES = np.array([_LEAST_SIZE, 512, 640, 768, 1024, 1280, 1536, 2048, 2560, 3072, 4096, 6144, _FRAME])
 _RESOLUTION = Resolution(_SIZES, _MODULATION_BINS - 1, tail=0.01, folded_harmonics=16)
 
 
@@ -99,15 +101,19 @@ def _channel_stage() -> ChannelStage:
 
 
 @cache
-def _band_pass() -> Array:
-    """Each channel's weights for the real and imaginary parts of the envelope's bins, with Parseval's √2."""
+def _band_pass(size: int) -> Array:
+    """Each channel's weights for the real and imaginary parts of the envelope's bins, with Parseval's √2.
+
+    They also undo the droop from thinning an envelope of `size` samples.
+    """
     curves = table("roughness_modulation_weights")
     weights = np.zeros((CHANNELS, _MODULATION_BINS), np.float32)
     for i in range(1, CHANNELS + 1):
         points = (curves["first_channel"] <= i) & (i <= curves["last_channel"])
         bins = np.arange(2, 71 if i <= 4 else 100 if i <= 15 else _MODULATION_BINS)
         weights[i - 1, bins] = np.interp(bins * _BIN_HZ, curves["modulation_hz"][points], curves["weight"][points])
-    return np.repeat(math.sqrt(2) * weights, 2, axis=1)
+    gain = thinning_gain(size, _LEAST_SIZE, _MODULATION_BINS)
+    return np.repeat(math.sqrt(2) * weights * gain[0] / gain, 2, axis=1).astype(np.float32)
 
 
 def _modulation(frames: Array, out_of_range: Array) -> tuple[Array, Array]:
@@ -115,7 +121,8 @@ def _modulation(frames: Array, out_of_range: Array) -> tuple[Array, Array]:
     modulation = np.zeros((len(frames), CHANNELS, 2 * _MODULATION_BINS), np.float32)
     mean = np.zeros((len(frames), CHANNELS))
     for rows, envelopes in _channel_stage().envelopes(frames, out_of_range):
-        _weigh(scipy.fft.rfft(envelopes).view(np.float32), rows, _band_pass(), modulation, mean)
+        spectra = scipy.fft.rfft(thinned(envelopes, _LEAST_SIZE)).view(np.float32)
+        _weigh(spectra, rows, _band_pass(envelopes.shape[1]), modulation, mean)
     return depths_and_correlations(modulation, mean)
 
 

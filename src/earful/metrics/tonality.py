@@ -87,7 +87,8 @@ class TonalityMeter(Meter):
         values, out_of_range = np.zeros(len(frames)), np.zeros(len(frames), np.bool_)
         for first in range(0, len(frames), _BATCH):
             batch = slice(first, first + _BATCH)
-            self._measure(frames[batch] * _WINDOW, values[batch], out_of_range[batch])
+            if frames[batch].any():  # Digital silence has no tones to seek.
+                self._measure(frames[batch] * _WINDOW, values[batch], out_of_range[batch])
         return {TONALITY.name: Frames(starts_s + self.delay_s, values, None, out_of_range)}
 
     def _measure(self, windowed: Array, values: Array, out_of_range: Array) -> None:

@@ -120,7 +120,10 @@ class Framer:
 
     def push(self, samples: Array) -> tuple[Array, Array]:
         """The start of each new frame in seconds, and a (frames, length) view of them."""
-        samples = np.concatenate([self.held, samples], dtype=self.held.dtype)
+        if len(self.held):
+            samples = np.concatenate([self.held, samples], dtype=self.held.dtype)
+        else:
+            samples = np.ascontiguousarray(samples, self.held.dtype)
         new = max(0, (len(samples) - self.length) // self.hop + 1)
         starts_s = np.arange(self.count, self.count + new) * self.hop / self._rate
         self.count += new

@@ -20,6 +20,7 @@ Number = TypeVar("Number")
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
 _log = logging.getLogger("earful")
 _scratch = threading.local()
+_CACHE_LINE_BYTES = 64
 
 # glibc hands freed blocks back to the system until it has seen a larger one freed (mallopt(3), "dynamic mmap
 # threshold"). Faulting the FFTs' work space in again would cost more than the transforms, so show it one.
@@ -62,11 +63,19 @@ def _extreme_by(comparison: str) -> Callable[[Number, Number], Number]:
 larger, smaller = _extreme_by(">"), _extreme_by("<")
 
 
+def _aligned(size: int, dtype: npt.DTypeLike) -> Array:
+    """An empty array that starts on a cache line, so that no vector of a kernel straddles two."""
+    size_bytes = size * np.dtype(dtype).itemsize
+    memory = np.empty(size_bytes + _CACHE_LINE_BYTES, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE_BYTES
+    return memory[start : start + size_bytes].view(dtype)
+
+
 def scratch(name: str, size: int, dtype: npt.DTypeLike) -> Array:
     """This thread's work space of that name, valid until the thread asks for it again."""
     held: Array | None = getattr(_scratch, name, None)
     if held is None or held.size < size:
-        held = np.empty(size, dtype)
+        held = _aligned(size, dtype)
         setattr(_scratch, name, held)
     return held[:size]
 
