@@ -285,3 +285,15 @@ def test_the_terminal_names_the_calibration_that_was_used(wav, tmp_path, run):
     (tmp_path / "earful.toml").write_text("pa_per_unit = [2.83, 2.91]")
     said = run("analyze", ".", "--metrics", "levels").stderr
     assert f"Calibration: pa-per-unit in {tmp_path}/earful.toml, 2.83 to 2.91 Pa per unit, for a.wav and 1 more" in said
+
+
+def test_jury_new_and_learn_show_the_calibration_once_and_with_its_value(wav, tmp_path, run):
+    for n in range(8):
+        wav(f"sounds/{n}.wav", np.column_stack([noise(50 + 3 * n, 0.6, seed=n)] * 2))
+    (tmp_path / "sounds/earful.toml").write_text("pa_per_unit = [2.83, 2.91]")
+    (tmp_path / "ratings.csv").write_text("file,mean\n" + "".join(f"{n}.wav,{1 + n / 2}\n" for n in range(8)))
+    source = f"pa-per-unit in {tmp_path}/sounds/earful.toml"
+    learn = ["learn", "ratings.csv", "--scale", 1, 5, "--audio", "sounds", "-o", "a.model"]
+    for arguments in (["jury", "new", "sounds"], learn):
+        said = [line for line in run(*arguments).stderr.splitlines() if line.startswith("Calibration")]
+        assert said == [f"Calibration: {source}, 2.83 to 2.91 Pa per unit, for 0.wav and 7 more."]

@@ -149,6 +149,7 @@ def test_the_command_gives_each_order_up_and_down_and_a_report_with_both_maps(up
     )
     assert {(row["channel"], row["flags"]) for row in table("orders.csv")} == {("1", "")}
     assert re.search(r"Speed from channel 2, at 2 pulses per revolution: 1,0\d\d to 2,9\d\d rpm", done.stdout)
+    assert "Calibration: pa-per-unit, 1 Pa per unit, for run.wav." in done.stdout
     text = opened(Path("orders.html").absolute()).inner_text("body")
     assert (text.count("Order map: order"), text.count("Frequency map: Hz")) == (2, 2)
 

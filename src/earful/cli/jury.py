@@ -69,10 +69,12 @@ def new(
     Example:
       earful jury new sounds/ --pa-per-unit 1 -o study.toml
     """
-    from earful.cli.terminal import say
+    from earful.audio.recording import Recording
+    from earful.cli.terminal import say, show_calibrations
     from earful.jury.design import LIMIT_MINUTES
     from earful.jury.drafting import write_study
     from earful.jury.study import Headphones
+    from earful.report.labels import CalibrationUse
 
     check_writable(output)
     if headphone_filter and headphone_response:
@@ -80,6 +82,11 @@ def new(
     headphones = None
     if file := headphone_filter or headphone_response:
         headphones = Headphones("headphone_filter" if headphone_filter else "headphone_response", str(file))
+    calibrations: list[CalibrationUse] = []
+
+    def note_calibration(name: str, excerpt: Recording) -> None:
+        calibrations.extend((name, *channel) for channel in zip(excerpt.calibration, excerpt.pa_per_unit, strict=True))
+
     study = write_study(
         paths,
         output,
@@ -92,7 +99,9 @@ def new(
         scales=options.listed(scales),
         equal_loudness=equal_loudness,
         headphones=headphones,
+        on_read=note_calibration,
     )
+    show_calibrations(calibrations, f", whose values are in {output}")
     print(f"{len(study.stimuli)} sounds, {study.trials} trials: about {study.minutes:.0f} minutes for a listener.")
     if study.equal_loudness_sone:
         print(f"Every sound is played at an N5 of {study.equal_loudness_sone:g} sone.")

@@ -122,6 +122,7 @@ def learn(
         with terminal.ProgressBar(resumable=False) as bar:
             described = files.described_sources([sources[name] for name in means], needs, bar.show)
         sounds = dict(zip(means, described, strict=True))
+        terminal.show_calibrations((name, *channel) for name in sounds for channel in sounds[name].calibrations)
         origins = {name: str(sources[name].path.resolve()) for name in sounds}
     panel = replace(panel, notes=panel.notes + notes)
     # Excerpts of one recording, under whatever names, are one group at the least.

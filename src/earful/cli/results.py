@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from itertools import chain, islice
 
 from earful.batch.runs import Results
-from earful.cli.terminal import reader_may_leave, say
+from earful.cli.terminal import reader_may_leave, say, show_calibrations
 from earful.metrics.catalog import flag_explanations
 from earful.report import labels
 from earful.report.labels import short_names, shortened_apart
@@ -28,27 +28,14 @@ def show_results(results: Results, brief: bool) -> bool:
         _print_table(islice(measured, _BRIEF_ROWS if brief else None), results.settings, file_names(results))
     if brief and next(measured, None):
         say(f"These are the first {_BRIEF_ROWS} rows.")
-    _show_calibrations(results.rows())
+    uses = ((row["file"], row["calibration"], row["pa_per_unit"]) for row in results.rows() if row["calibration"])
+    show_calibrations(uses, " in the column calibration of -o")
     return show_messages(results.rows())
 
 
 def file_names(results: Results) -> dict[str, str]:
     """Give each file's label the short name by which the terminal shows it."""
     return short_names(list(dict.fromkeys(label for entry in results.entries for label in entry.job.labels)))
-
-
-def _show_calibrations(rows: Iterable[Row]) -> None:
-    """Name each calibration that was used, with its factors and the files that it was used for."""
-    used: dict[str, tuple[dict[float, None], dict[str, None]]] = {}
-    for row in rows:
-        if row["calibration"]:
-            factors, files = used.setdefault(row["calibration"], ({}, {}))
-            factors[row["pa_per_unit"]] = files[row["file"]] = None
-    for source, (factors, files) in islice(used.items(), _MOST_MESSAGES):
-        scale = " to ".join(dict.fromkeys(f"{factor:.4g}" for factor in (min(factors), max(factors))))
-        say(f"Calibration: {source}, {scale} Pa per unit, for {first_of(files)}.")
-    if len(used) > _MOST_MESSAGES:
-        say(f"There are {len(used) - _MOST_MESSAGES:,} more calibrations in the column calibration of -o.")
 
 
 def show_messages(rows: Iterable[Row]) -> bool:

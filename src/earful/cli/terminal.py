@@ -5,24 +5,34 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING
 
 from earful.report.document import Document
-from earful.report.labels import printable
+from earful.report.labels import CalibrationUse, calibration_sentences, printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 _QUIET_S = 1.0  # Work that ends sooner needs no progress bar.
 _LOG_EVERY_S = 30.0
+_MOST_CALIBRATIONS = 20
 
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+
+
+def show_calibrations(uses: Iterable[CalibrationUse], where_all_are: str = "") -> None:
+    """Name the calibrations with their values. If there are many, name the first and count the others."""
+    sentences = calibration_sentences(uses)
+    for sentence in sentences[:_MOST_CALIBRATIONS]:
+        say(sentence)
+    if len(sentences) > _MOST_CALIBRATIONS:
+        say(f"There are {len(sentences) - _MOST_CALIBRATIONS:,} more calibrations{where_all_are}.")
 
 
 @contextmanager

@@ -3,13 +3,13 @@
 import json
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from earful.audio.calibration import CalibrationOptions, Calibrations
 from earful.audio.checks import valid_choice
-from earful.audio.recording import Selection, load
+from earful.audio.recording import Recording, Selection, load
 from earful.batch.discovery import find_recordings, label_of
 from earful.jury import design
 from earful.jury.circumplex import ATTRIBUTES
@@ -54,11 +54,12 @@ def write_study(
     scales: Sequence[str] = (),
     equal_loudness: str | None = None,
     headphones: Headphones | None = None,
+    on_read: Callable[[str, Recording], None] | None = None,
 ) -> Study:
     """A commented study file of the recordings' excerpts. One that exists is never replaced.
 
     Each of `scales` is a word such as "loud", a pair of opposites such as "dull:sharp", or `SOUNDSCAPE_PRESET`.
-    `equal_loudness` is a number of sone, or `MEDIAN`.
+    `equal_loudness` is a number of sone, or `MEDIAN`. `on_read` is given each stimulus's name and excerpt.
     """
     method = valid_choice("method", method or _usual_method(scales), METHODS)
     valid_choice("language", primary_language(language), LANGUAGES)
@@ -68,7 +69,7 @@ def write_study(
         raise EarfulError("Paired comparisons ask one question. Leave out --scales, or choose another method.")
     sone = None if equal_loudness in (None, MEDIAN) else _sone(str(equal_loudness))
     _check_free(path)
-    stimuli = _stimuli(paths, path, options, selection, clip_s)
+    stimuli = _stimuli(paths, path, options, selection, clip_s, on_read)
     repeats = repeats or (1 if method == "paired" or scales else 3)
     settings = [
         "# A listening test for `earful jury serve`. Once it has answers, what is heard and asked is fixed.",
@@ -143,7 +144,12 @@ def _check_free(path: Path) -> None:
 
 
 def _stimuli(
-    paths: Sequence[Path], study_path: Path, options: CalibrationOptions, selection: Selection, clip_s: float
+    paths: Sequence[Path],
+    study_path: Path,
+    options: CalibrationOptions,
+    selection: Selection,
+    clip_s: float,
+    on_read: Callable[[str, Recording], None] | None,
 ) -> list[Entry]:
     known = Calibrations(options)
     files = find_recordings(paths, known.is_calibrator)
@@ -152,10 +158,12 @@ def _stimuli(
     names = relative_names([file.resolve() for file in files])
     excerpt = Selection(selection.channels, selection.start_s, selection.start_s + clip_s)
     entries = []
-    for file, name, calibration in zip(files, names, known.for_files(files), strict=True):
+    for file, name, calibration in zip(files, names, known.for_files(files, announce=False), strict=True):
         recording = load(file, excerpt, calibration)
         if len(recording.channels) > 2 or recording.duration_s < 0.2:
             raise FileError(f"{file}: A stimulus has one or two channels (see --channels) and lasts 0.2 s or more.")
+        if on_read:
+            on_read(name, recording)
         entry: Entry = {
             "name": name,
             "file": _relative(file, study_path),

@@ -49,6 +49,8 @@ class Sound:
     #: From when to when it sounds, in seconds.
     sounding_s: tuple[float, float] | None = None
     classic: Classic | None = field(default=None, repr=False)
+    #: If it was read from a file: where each channel's calibration came from, and its pascals per unit.
+    calibrations: tuple[tuple[str, float], ...] = field(default=(), repr=False)
 
     def meets(self, needs: Needs) -> bool:
         has_classic = self.classic is not None and self.classic.has_ecma == needs.ecma

@@ -44,7 +44,8 @@ class Source:
         end_s = min(self.selection.end_s or float("inf"), self.selection.start_s + LONGEST_S + 1)
         recording = load(self.path, replace(self.selection, end_s=end_s), self.calibration)
         with naming(self.path):
-            return described(recording, needs)
+            sound = described(recording, needs)
+        return replace(sound, calibrations=tuple(zip(recording.calibration, recording.pa_per_unit, strict=True)))
 
 
 def named_sources(
@@ -68,7 +69,7 @@ def named_sources(
             "with --audio, leave them out with --exclude, or give --feature-table in place of audio."
         )
     paths = [file for file in files.values() if file]
-    stated = known.for_files(paths)
+    stated = known.for_files(paths, announce=False)
     return {name: Source(path, selection, own) for name, path, own in zip(files, paths, stated, strict=True)}, notes
 
 

@@ -9,6 +9,10 @@ from pathlib import PurePosixPath
 from earful.stream.metric import Column
 from earful.stream.rows import Row
 from earful.support.paths import relative_names
+from earful.support.words import first_of
+
+#: A file's name, where the calibration of one of its channels came from, and its pascals per unit.
+CalibrationUse = tuple[str, str, float]
 
 
 def shown(columns: Iterable[Column], rows: Sequence[Row]) -> list[Column]:
@@ -91,3 +95,16 @@ def clock(seconds: float) -> str:
     hours, minutes = divmod(int(minutes), 60)
     tail = f"{rest:05.2f}".rstrip("0").rstrip(".")
     return f"{hours}:{minutes:02}:{tail}" if hours else f"{minutes}:{tail}"
+
+
+def calibration_sentences(uses: Iterable[CalibrationUse]) -> list[str]:
+    """Name each calibration that was used, with its factors and the files that it was used for."""
+    used: dict[str, tuple[dict[float, None], dict[str, None]]] = {}
+    for file, source, pa_per_unit in uses:
+        factors, files = used.setdefault(source, ({}, {}))
+        factors[pa_per_unit] = files[file] = None
+    sentences = []
+    for source, (factors, files) in used.items():
+        scale = " to ".join(dict.fromkeys(f"{factor:.4g}" for factor in (min(factors), max(factors))))
+        sentences.append(f"Calibration: {source}, {scale} Pa per unit, for {first_of(files)}.")
+    return sentences

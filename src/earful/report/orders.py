@@ -39,7 +39,7 @@ def orders_document(results: Sequence[FileOrders], most_files: int, step_rpm: fl
         if len(results) > 1 and (place < most_files or result.refusals):
             document.heading(names[result.label])
         for found, channels in result.tracks if place < most_files else ():
-            _add_track(document, found, channels, step_rpm)
+            _add_track(document, names[result.label], found, channels, step_rpm)
         for row in result.refusals:
             subject = f"Channel {row['channel']}" if row.get("channel") else names[result.label]
             if row.get("error"):
@@ -51,7 +51,7 @@ def orders_document(results: Sequence[FileOrders], most_files: int, step_rpm: fl
     return document
 
 
-def _add_track(document: Document, found: Orders, channels: Sequence[Row], step_rpm: float | None) -> None:
+def _add_track(document: Document, name: str, found: Orders, channels: Sequence[Row], step_rpm: float | None) -> None:
     speed, explanations = found.speed, flag_explanations()
     document.text(speed.account)
     for flag in dict.fromkeys([*found.flags, *(flag for row in channels for flag in row["flags"].split(";") if flag)]):
@@ -59,9 +59,11 @@ def _add_track(document: Document, found: Orders, channels: Sequence[Row], step_
     for note in dict.fromkeys(row["note"] for row in channels if row["note"]):
         document.text(note)
     tracking = found.tracking
+    uses = [(name, row["calibration"], row["pa_per_unit"]) for row in channels]
+    calibrations = " ".join(labels.calibration_sentences(uses))
     document.text(
-        f"Calibration: {'; '.join(dict.fromkeys(row['calibration'] for row in channels))}. Levels are r.m.s. and "
-        f"{tracking.weighting}-weighted, from frames of {tracking.revolutions:g} revolutions."
+        f"{calibrations} Levels are r.m.s. and {tracking.weighting}-weighted, from frames of "
+        f"{tracking.revolutions:g} revolutions."
     )
     if len(found.orders):
         _add_table(document, found, channels, step_rpm)
