@@ -12,7 +12,7 @@ from machines import impacts
 from peers import signals
 
 import earful
-from earful.audio.signals import at_level, noise
+from earful.audio.signals import at_level, noise, tone
 
 RATE = 48000
 OURS = [partial(earful.ecma.hear, roughness=False), earful.ecma.roughness, earful.ecma.hear]
@@ -28,8 +28,24 @@ def diesel(duration_s, level_db):
     return at_level(at_level(orders, 74) + knocks + swelling, level_db)
 
 
+def clicks(duration_s, level_db):
+    """Two clicks of one sample a second, with digital silence between them."""
+    pressure = np.zeros(duration_s * RATE)
+    pressure[RATE // 4 :: RATE // 2] = 1
+    return at_level(pressure, level_db)
+
+
+def bursts(duration_s, level_db):
+    """A tenth of a second of noise at this level in every second, with digital silence between."""
+    within_second_s = np.arange(duration_s * RATE) % RATE / RATE
+    return np.where((within_second_s >= 0.4) & (within_second_s < 0.5), noise(level_db, duration_s), 0.0)
+
+
 def sounds(duration_s):
     yield "diesel, 78 dB", diesel(duration_s, 78), RATE
+    yield "clicks between silences, 60 dB", clicks(duration_s, 60), RATE
+    yield "bursts of 70 dB between silences", bursts(duration_s, 70), RATE
+    yield "lone tone, 40 dB", tone(1000, 40, duration_s), RATE
     yield from signals(duration_s)
 
 
