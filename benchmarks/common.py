@@ -42,3 +42,16 @@ def process(*arguments, cores=None, **environment):
 
 def row(*cells, header=False):
     print("| " + " | ".join(map(str, cells)) + " |" + ("\n" + "|---" * len(cells) + "|" if header else ""), flush=True)
+
+
+def shown(seconds):
+    return f"{seconds:.{3 if seconds < 0.1 else 2 if seconds < 10 else 1}f}"
+
+
+def chosen(rows, wanted):
+    """The rows whose titles start with one of the `wanted` texts, or all rows if there is none."""
+    return {
+        title: row
+        for title, row in rows.items()
+        if not wanted or title.replace("`", "").startswith(tuple(text.replace("`", "") for text in wanted))
+    }

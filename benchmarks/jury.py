@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import common
@@ -25,25 +26,38 @@ def watch_as_operator(server, done):
                 CLIENT.get(f"{server.operator}/{path}").raise_for_status()
 
 
-def response_times_ms(study, pause_s):
-    """The median and the 99th percentile, for audio and for answers."""
+def new_study(folder):
+    """A study of 20 trials: the car ventilation sounds, each heard once."""
+    study, sounds = Path(folder, "study.toml"), common.SHARED / "data/ratings/car_hvac"
+    new = [common.EARFUL, "jury", "new", sounds, "--pa-per-unit", "1", "--repeats", "1", "-o", study]
+    subprocess.run(new, check=True, capture_output=True)
+    return study
+
+
+@contextmanager
+def watched_server(study):
+    """A running `earful jury serve`, with the operator's page open."""
     server, done = Server(study), threading.Event()
     operator = threading.Thread(target=watch_as_operator, args=(server, done))
     operator.start()
     try:
-        return 1000 * np.percentile(crowd(server, 50, pause_s), [50, 99], axis=0).T
+        yield server
     finally:
         done.set()
         operator.join()
         server.kill()
 
 
+def response_times_ms(study, pause_s):
+    """The median and the 99th percentile, for audio and for answers."""
+    with watched_server(study) as server:
+        return 1000 * np.percentile(crowd(server, 50, pause_s), [50, 99], axis=0).T
+
+
 if __name__ == "__main__":
     common.row("50 listeners, 20 trials", "Stored", "Audio: median, 99 %", "Answer: median, 99 %", header=True)
     for title, pause_s in (("a trial a second", 1.0), ("without a pause", 0.0)):
         with tempfile.TemporaryDirectory() as folder:
-            study, sounds = Path(folder, "study.toml"), common.SHARED / "data/ratings/car_hvac"
-            new = [common.EARFUL, "jury", "new", sounds, "--pa-per-unit", "1", "--repeats", "1", "-o", study]
-            subprocess.run(new, check=True, capture_output=True)
+            study = new_study(folder)
             times = response_times_ms(study, pause_s)
             common.row(title, f"{len(Store(study).rows()[1])} of 1000", *(f"{a:.0f}, {b:.0f} ms" for a, b in times))

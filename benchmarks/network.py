@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import common
@@ -99,20 +99,34 @@ def bytes_on_disk(database):
     return int(database.rows(f"SELECT sum(pg_total_relation_size(oid)) {tables}")[0][0])
 
 
+def backlog(count, total):
+    """The messages of `count` nodes that come online and send `total` readings in all."""
+    (message,), now = template(), time.time()
+    status = messages.encode({"format": 1, "online": True, "listens": messages.STORED})
+    sent = [(messages.topic(f"n{n}", messages.STATUS), status, 1) for n in range(count)]
+    for second, n in (divmod(number, count) for number in range(total)):
+        own = {"node": f"n{n}", "spool": "a" * 16, "sequence": second + 1, "time": messages.utc(now + second)}
+        sent.append((messages.topic(f"n{n}", messages.READINGS), messages.encode(message | own), 1))
+    return sent
+
+
+@contextmanager
+def broker_holding(sent, url, folder):
+    """A broker that keeps these messages for the collector of the database at `url`, which is not running."""
+    with services.mosquitto("max_queued_messages 0", folder=folder) as broker:
+        with services.collector(broker, url), closing(Database(url)) as database:
+            services.until(lambda: database.about()["listening_s"])  # The broker now has its session.
+        publish.multiple(sent, "127.0.0.1", broker.port)
+        yield broker
+
+
 def rate(folder):
     """The broker already holds 100,000 readings, so that no node takes processor time from the collector."""
-    (message,), total, now = template(), 100_000, time.time()
+    total = 100_000
     for count in map(int, os.environ.get("NODES", "100 10000").split()):
-        status = messages.encode({"format": 1, "online": True, "listens": messages.STORED})
-        sent = [(messages.topic(f"n{n}", messages.STATUS), status, 1) for n in range(count)]
-        for second, n in (divmod(number, count) for number in range(total)):
-            own = {"node": f"n{n}", "spool": "a" * 16, "sequence": second + 1, "time": messages.utc(now + second)}
-            sent.append((messages.topic(f"n{n}", messages.READINGS), messages.encode(message | own), 1))
+        sent = backlog(count, total)
         for name, url in databases(folder):
-            with services.mosquitto("max_queued_messages 0", folder=folder) as broker:
-                with services.collector(broker, url), closing(Database(url)) as database:
-                    services.until(lambda: database.about()["listening_s"])  # The broker now has its session.
-                publish.multiple(sent, "127.0.0.1", broker.port)
+            with broker_holding(sent, url, folder) as broker:
                 # The first reading of each node also enters the node, which happens once in its life.
                 print(
                     f"{name}, {count:,} nodes: {stored_per_second(broker, url, count, total):,.0f} readings a second."
@@ -134,8 +148,8 @@ def nodes(folder):
                 for n in range(4)
             ]
             time.sleep(8)
-            stored = stored_per_second(broker, url, 1, 60_000, lambda: [node.process.wait() for node in running])  # noqa: B023
-        print(f"{name}, with four nodes: {stored:,.0f} readings a second.")
+            speed = stored_per_second(broker, url, 1, 60_000, lambda: [node.process.wait() for node in running])  # noqa: B023
+        print(f"{name}, with four nodes: {speed:,.0f} readings a second.")
 
 
 def upgrading(folder):
@@ -151,15 +165,17 @@ def upgrading(folder):
         print(f"{name}: {len(payloads) / (time.monotonic() - began):,.0f} readings a second are upgraded.")
 
 
-def stored_per_second(broker, url, after, total, finish=list):
-    def stored():
-        time.sleep(0.1)
-        return database.rows("SELECT coalesce(sum(readings), 0) FROM earful_sum WHERE span_s = 3600")[0][0]
+def stored(database):
+    """How many readings the database holds. It waits a little first, so that polling leaves the collector its time."""
+    time.sleep(0.1)
+    return database.rows("SELECT coalesce(sum(readings), 0) FROM earful_sum WHERE span_s = 3600")[0][0]
 
+
+def stored_per_second(broker, url, after, total, finish=list):
     with services.collector(broker, url), closing(Database(url)) as database:
-        services.until(lambda: stored() >= after)
-        first, began = stored(), time.monotonic()
-        services.until(lambda: stored() == total)
+        services.until(lambda: stored(database) >= after)
+        first, began = stored(database), time.monotonic()
+        services.until(lambda: stored(database) == total)
         elapsed_s = time.monotonic() - began
         finish()
     return (total - first) / elapsed_s
