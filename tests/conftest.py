@@ -2,6 +2,7 @@ import os
 import pkgutil
 import subprocess
 import sys
+import tracemalloc
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -61,6 +62,16 @@ def wav(tmp_path):
         return path
 
     return write
+
+
+def peak_bytes_of(work):
+    """The most memory that Python and NumPy hold at once for the call `work()`."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def command(*arguments):

@@ -15,6 +15,7 @@ import numpy as np
 import psutil
 import pytest
 import soundfile
+from conftest import peak_bytes_of
 from hypothesis import given
 from hypothesis import strategies as st
 from listening import CLIENT, answer_all, crowd, edit, make_study, serving, value_for
@@ -24,6 +25,7 @@ import earful
 from earful.audio.recording import load
 from earful.cli import app
 from earful.jury import design
+from earful.jury.export import write_answers
 from earful.jury.store import Store, StoreError
 from earful.jury.study import read_study
 from earful.jury.texts import LANGUAGES
@@ -319,3 +321,36 @@ def test_pairs_are_balanced_and_fit_into_half_an_hour(sounds, clip_s, seed):
     assert set(Counter(sound for pair in pairs for sound in pair).values()) == {partners}
     assert set(np.bincount([first for first, _ in pairs], minlength=sounds)) <= {partners // 2, (partners + 1) // 2}
     assert partners == 2 or design.minutes(len(pairs), clip_s, paired=True) <= 30
+
+
+# Large exports
+
+
+def test_listeners_can_answer_during_an_export_which_holds_the_answers_from_before():
+    store = answer_all(path := make_study(), 3, by_level)
+    before, rows = store.rows()[1], Store(path).each_row()
+    first = next(rows)
+    answer_all(path, 1, by_level)
+    assert [first, *rows] == before
+    assert len(store.rows()[1]) == len(before) + 4
+
+
+@pytest.mark.parametrize("name", ["answers.csv", "answers.parquet"])
+def test_an_export_does_not_hold_all_answers_in_memory(name, monkeypatch):
+    monkeypatch.setattr("earful.tables.writing._ROWS_PER_GROUP", 100)
+    store = answer_all(make_study(repeats=5), 1, by_level)
+
+    def peak_bytes(listeners):
+        """Export after adding so many copies of the first listener."""
+        store.add_listeners(listeners)
+        with closing(sqlite3.connect(store.path)) as database, database:
+            database.execute("UPDATE listener SET trials = (SELECT trials FROM listener WHERE number = 1)")
+            database.execute(
+                "INSERT OR IGNORE INTO answer SELECT number, trial, value, answered_utc FROM listener, answer "
+                "WHERE listener = 1"
+            )
+        return peak_bytes_of(lambda: write_answers(store, Path(name)))
+
+    peak_bytes(1)  # The first export imports what it needs.
+    few = peak_bytes(48)
+    assert peak_bytes(450) < 2 * few

@@ -154,16 +154,15 @@ def export(
 ) -> None:
     """Write a study's answers as a table."""
     from earful.cli.terminal import say
-    from earful.jury.export import answered_store, export_kind, study_files
+    from earful.jury.export import answered_store, export_kind, study_files, write_answers
     from earful.support.outputs import check_outputs
-    from earful.tables.writing import check_format, write_table
+    from earful.tables.writing import check_format
 
     check_format(output)
     store = answered_store(study)
     check_outputs([(output, export_kind(store))], study_files(study), overwrite)
-    rows = store.rows()[1]
-    write_table(rows, output)
-    say(f"Wrote {len(rows)} answers of {len({row['listener'] for row in rows})} listeners to {output}.")
+    counts = write_answers(store, output)
+    say(f"Wrote {counts.total()} answers of {len(counts)} listeners to {output}.")
 
 
 @app.command(cls=CommandWithHeadings)

@@ -1,7 +1,9 @@
 """A study's answers as ratings, and as the table that leaves the laboratory."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from earful.jury.study import METHODS, OTHER_COLUMNS, RATING, read_study
 from earful.support import outputs
 from earful.support.errors import EarfulError, FileError, naming
 from earful.support.sheets import plain_heading
+from earful.tables.writing import write_rows
 
 _PAIRED_COLUMNS = ("first", "second", "chosen")
 
@@ -36,6 +39,22 @@ def export_kind(store: Store) -> outputs.Kind:
     """How an earlier export is recognised, so that a new one may replace it."""
     optional = [*OTHER_COLUMNS, *_PAIRED_COLUMNS, RATING, *rating_columns(store.conditions())]
     return outputs.table("a study's answers", ["listener", "repeat", "trial", "answered_utc"], optional)
+
+
+def write_answers(store: Store, path: Path) -> Counter[str]:
+    """Write the answers as a table, a row at a time. Returns how many each listener gave."""
+    counts: Counter[str] = Counter()
+
+    def counted(rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+        for row in rows:
+            counts[row["listener"]] += 1
+            yield row
+
+    rows = store.each_row()
+    first = list(islice(rows, 1))
+    types = {name: type(cell) for row in first for name, cell in row.items()}
+    write_rows(counted(chain(first, rows)), path, types)
+    return counts
 
 
 def study_scale_names(path: Path) -> list[str]:

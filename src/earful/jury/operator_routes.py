@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import segno
 from fastapi import Body, FastAPI, HTTPException, Query, Response
 
-from earful.jury.export import stored_ratings
+from earful.jury.export import stored_ratings, write_answers
 from earful.jury.headphones import REFERENCE_HZ
 from earful.jury.listener_routes import Rate, Render, audio_response
 from earful.jury.playback import Playback
@@ -20,7 +20,6 @@ from earful.jury.precision import precision
 from earful.jury.store import Store
 from earful.jury.study import METHODS, Study
 from earful.support.web import secret_routes
-from earful.tables.writing import write_table
 
 _LONGEST_LINK = 500
 _TONE_TOKEN_DIGITS = 12
@@ -96,7 +95,7 @@ def add_operator_routes(
         if suffix not in ("csv", "xlsx"):
             raise HTTPException(404)
         with tempfile.TemporaryDirectory() as folder:
-            write_table(store.rows()[1], path := Path(folder, f"ratings.{suffix}"))
+            write_answers(store, path := Path(folder, f"ratings.{suffix}"))
             download = {"Content-Disposition": f"attachment; filename={path.name}"}
             return Response(path.read_bytes(), headers=download, media_type="application/octet-stream")
 

@@ -9,6 +9,8 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -153,7 +155,10 @@ class Store:
                     raise StoreError(f"{self.path} is from a newer Earful. Upgrade to use it.")
                 yield database
         except (sqlite3.Error, UnicodeDecodeError) as error:
-            raise StoreError(f"Cannot use the answers in {self.path}: {error}.") from error
+            raise self._unusable(error) from error
+
+    def _unusable(self, error: Exception) -> StoreError:
+        return StoreError(f"Cannot use the answers in {self.path}: {error}.")
 
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
@@ -297,7 +302,7 @@ class Store:
                 return self._participants(database, "1")
             return self._participants(database, "token = ? AND NOT withdrawn", token)
 
-    def _participants(self, database: sqlite3.Connection, condition: str, *values: str) -> list[Participant]:
+    def _participants(self, database: sqlite3.Connection, condition: str, *values: object) -> list[Participant]:
         rows = database.execute(_LISTENERS.format(condition), values).fetchall()
         with self._decoding():
             return [
@@ -360,13 +365,38 @@ class Store:
 
     def rows(self) -> tuple[str, list[dict[str, Any]]]:
         """The method, and the answers as a ratings table that states its scale."""
-        with self._reading() as database:
-            conditions = self._stored(database, "conditions")
-            answers = database.execute("SELECT * FROM answer ORDER BY listener, trial").fetchall()
-            listeners = {listener.number: listener for listener in self._participants(database, "1")}
+        with self._snapshot() as database:
+            rows = list(self._rows_in(database))
+            return self._stored(database, "conditions")["method"], rows
+
+    def each_row(self) -> Iterator[dict[str, Any]]:
+        """The same rows, one at a time. They are those of one moment, and listeners can answer meanwhile."""
+        with self._snapshot() as database:
+            yield from self._rows_in(database)
+
+    @contextmanager
+    def _snapshot(self) -> Iterator[sqlite3.Connection]:
+        """A copy in the newest format, for long reading. As long as the file itself is read, no answer is stored."""
+        try:
+            # Without a name, SQLite keeps what exceeds its cache in a private file, which it deletes.
+            with closing(sqlite3.connect("")) as copy:
+                with self._connection() as database:
+                    database.backup(copy)
+                self._upgrade(copy)
+                yield copy
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            raise self._unusable(error) from error
+
+    def _rows_in(self, database: sqlite3.Connection) -> Iterator[dict[str, Any]]:
+        conditions = self._stored(database, "conditions")
         with self._decoding():
-            method = valid_choice("method", conditions["method"], METHODS)
-            return method, [_row(conditions, listeners[number], *answer) for number, *answer in answers]
+            valid_choice("method", conditions["method"], METHODS)
+        answers = database.execute("SELECT * FROM answer ORDER BY listener, trial")
+        for number, own_answers in groupby(answers, key=itemgetter(0)):
+            found = self._participants(database, "number = ?", number)
+            with self._decoding():
+                rows = [_row(conditions, found[0], *answer) for _, *answer in own_answers]
+            yield from rows
 
 
 def rating_columns(conditions: Conditions) -> list[str]:
