@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -12,7 +13,7 @@ import scipy.signal
 import soundfile
 import soxr
 import torch
-from conftest import command
+from conftest import command, peak_bytes_of
 from sounds import random_sound
 from test_analyzer import analysed
 from test_cluster import cluster
@@ -22,7 +23,7 @@ from earful.audio.signals import at_level, noise, tone
 from earful.cli import surrogate as cli_surrogate
 from earful.metrics import fluctuation
 from earful.support import onnx_file
-from earful.surrogate import frontend, model, training
+from earful.surrogate import evaluation, frontend, model, training
 from earful.surrogate.corpus import SPLITS, find_clips, split_of
 from earful.surrogate.dataset import read_examples
 from earful.surrogate.networks import BandNetwork, LongConvolution, PaperNetwork, zwicker
@@ -100,6 +101,15 @@ def test_labelling_resumes_and_gives_the_same_on_a_cluster(labels, run, tmp_path
     assert (lost.read_bytes(), [path.stat().st_mtime_ns for path in others]) == (content, stamps)
 
 
+def test_shards_of_an_earlier_labelling_stay_in_the_folder_and_are_not_read(wav, call):
+    folder = Path(shutil.copytree(Path(__file__).with_name("stored") / "labels-1", "out"))
+    (old_shard,) = folder.glob("*.parquet")
+    wav("d/a.wav", tone(1000, 80, 3))
+    call("surrogate", "label", "d", "-o", folder, "--pa-per-unit", 1)
+    assert old_shard.exists()
+    assert [example.lzeq_db for example in read_examples([folder], SPLITS)] == pytest.approx([80] * 3, abs=0.05)
+
+
 def test_uncalibrated_clips_need_a_stated_level(wav, run):
     wav("d/a.wav", tone(1000, 60, 2))
     assert "--full-scale-peak-db" in run("surrogate", "label", "d", "-o", "out", status=2).stderr
@@ -147,6 +157,28 @@ def test_training_stops_on_a_plateau_and_keeps_the_best_epoch(labels, call):
     assert last["loss"] >= best["loss"]
     assert description["validation_rmse"] == pytest.approx(best["rmse"])
     assert f"epoch {len(falling) + 1} of {len(falling) + 2}" in said
+
+
+def test_evaluation_keeps_the_samples_of_the_timed_segments_only(labels, monkeypatch):
+    monkeypatch.setattr(evaluation, "_TIMED", 8)
+    network, results = earful.surrogate.load(), []
+
+    def peak_bytes(copies):
+        return peak_bytes_of(lambda: results.append(evaluation.evaluate(network, [labels[0]] * copies, "test", None)))
+
+    peak_bytes(1)  # It may have to compile.
+    assert peak_bytes(20) < 1.5 * peak_bytes(2)
+    once, twenty_times, _ = results
+    assert twenty_times.predicted.tolist() == 20 * once.predicted.tolist()
+    assert 4 <= len(twenty_times.predicted_ms) <= 8
+
+
+def test_training_holds_each_input_once(labels):
+    loaded, schedule = [], training.Schedule("paper")
+    peak_bytes = peak_bytes_of(lambda: loaded.append(training._load([labels[0]] * 5, "train", schedule)))
+    assert peak_bytes < 1.5 * loaded[0].inputs.numpy().nbytes
+    first = next(read_examples([labels[0]], ["train"]))
+    assert loaded[0].inputs[0].tolist() == first.samples.tolist()
 
 
 def test_an_epoch_that_diverged_is_never_the_best():

@@ -11,7 +11,7 @@ import numpy as np
 from earful.metrics.annoyance import annoyance, annoyance_from
 from earful.support.errors import EarfulError
 from earful.support.kernels import Array
-from earful.surrogate.dataset import PAPER_RANGE, SEGMENT_RATE_HZ, made_for, read_examples
+from earful.surrogate.dataset import PAPER_RANGE, SEGMENT_RATE_HZ, Example, made_for, read_examples
 from earful.surrogate.model import Surrogate
 
 _RANGES = (0, 10, 25, 50, PAPER_RANGE)
@@ -67,23 +67,39 @@ def evaluate(
     """Score `model` on one split. The examples are split as they were for its training."""
     low_db, high_db = levels_db or (-np.inf, np.inf)
     by_segment = model.description["by_segment"]
-    examples = [e for e in read_examples(folders, [split], ["segment"], by_segment) if low_db <= e.lzeq_db <= high_db]
-    if not examples:
+    parts, fell_back, categories, sources = [], [], [], set()
+    predicted: list[float] = []
+    timed: list[Example] = []
+    stride = 1
+    for example in read_examples(folders, [split], ["segment"], by_segment):
+        if not low_db <= example.lzeq_db <= high_db:
+            continue
+        # Only the timed segments keep their samples. Each time there are too many, every other one is dropped.
+        if len(predicted) % stride == 0:
+            timed.append(example)
+        if len(timed) > _TIMED:
+            timed, stride = timed[::2], 2 * stride
+        prediction = model.predict(example.pressure)
+        parts.append(example.parts[0].tolist())
+        predicted.append(prediction.annoyance.item())
+        fell_back.append(prediction.exact.item())
+        categories.append(example.category)
+        sources.add(example.source)
+    if not predicted:
         raise EarfulError(
             f"The labels hold no plain segment in the {split} split{' at these levels' if levels_db else ''}."
         )
-    predictions = [model.predict(example.pressure) for example in examples]
-    timed = [example.pressure for example in examples[:: len(examples) // _TIMED + 1]]
+    segments = [example.pressure for example in timed]
     return Evaluation(
         model.network,
         by_segment and any(made_for(folder) != "testing" for folder in folders),
-        annoyance_from(*np.concatenate([example.parts for example in examples]).T),
-        np.concatenate([prediction.annoyance for prediction in predictions]),
-        np.concatenate([prediction.exact for prediction in predictions]),
-        np.array([example.category for example in examples]),
-        len({example.source for example in examples}),
-        _milliseconds(lambda segment: annoyance(segment, SEGMENT_RATE_HZ, statistic="mean"), timed),
-        _milliseconds(model.predict, timed),
+        annoyance_from(*np.array(parts).T),
+        np.array(predicted),
+        np.array(fell_back),
+        np.array(categories),
+        len(sources),
+        _milliseconds(lambda segment: annoyance(segment, SEGMENT_RATE_HZ, statistic="mean"), segments),
+        _milliseconds(model.predict, segments),
     )
 
 

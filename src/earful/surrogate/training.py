@@ -124,14 +124,16 @@ def train(
 
 
 def _load(folders: Sequence[Path], split: str, schedule: Schedule) -> _Examples:
-    entries = [
-        (inputs, example.pa_per_unit, parts, example.kind == "segment", example.lzeq_db)
-        for example in read_examples(folders, [split], by_segment=schedule.by_segment)
-        for inputs, parts in _inputs(example, schedule.network)
-    ]
+    # Every epoch draws from all the inputs. One growing buffer holds them once, where a list and its array would twice.
+    buffer, entries = bytearray(), []
+    for example in read_examples(folders, [split], by_segment=schedule.by_segment):
+        for one_input, own_parts in _inputs(example, schedule.network):
+            buffer += one_input.tobytes()
+            entries.append((example.pa_per_unit, own_parts, example.kind == "segment", example.lzeq_db))
     if len(entries) < 2:
         raise EarfulError(f"The labels have {len(entries)} examples in the {split} split. Label more recordings.")
-    inputs, scales, parts, plain, levels_db = (np.array(column) for column in zip(*entries, strict=True))
+    inputs = np.frombuffer(buffer, one_input.dtype).reshape(len(entries), *one_input.shape)
+    scales, parts, plain, levels_db = (np.array(column) for column in zip(*entries, strict=True))
     return _Examples(
         torch.from_numpy(inputs),
         torch.tensor(scales).float(),
