@@ -17,7 +17,7 @@ from earful.stream.opening import without_edge
 from earful.stream.results import PerChannel, Series, per_channel
 from earful.stream.settings import Settings
 from earful.support.errors import EarfulError
-from earful.support.kernels import Array, inline, kernel
+from earful.support.kernels import Array, aligned_zeros, inline, kernel
 
 BARK = np.arange(1, 241) / 10
 
@@ -145,7 +145,7 @@ class LoudnessMeter(Meter):
         self._specific = specific
         self._framer = Framer(_LEVEL_HOP * _REPORT_EVERY, _LEVEL_HOP * _REPORT_EVERY)
         self._bank = FilterBank(_LEVEL_HOP, smooth=True)
-        self._decay_state = np.zeros(3 * _DECAY_LANES)
+        self._decay_state = aligned_zeros(4 * _DECAY_LANES, np.float64)
         self._weighting_state = np.zeros(3)
 
     def push(self, samples: Array, last: bool) -> dict[str, Frames]:
@@ -249,19 +249,20 @@ _DECAY_STEPS = 4  # This many steps pass while a band's state stays in registers
 
 
 @kernel
-def _decay(core: Array, state: Array) -> None:
-    """The non-linear decay above, in place. All cases are computed and one is chosen, so that the bands vectorise."""
-    s = state.copy()
-    rise = np.zeros(_DECAY_LANES)
+def _decay(core: Array, s: Array) -> None:
+    """The non-linear decay above, in place. All cases are computed and one is chosen, so that the bands vectorise.
+
+    The state `s` has four rows: each band's latest input, u, v, and the input's rise in one step.
+    """
     for m in range(len(core)):
         for k in range(_CORES):
-            rise[k] = (core[m, k] - s[k]) / _LEVEL_HOP
+            s[3 * _DECAY_LANES + k] = (core[m, k] - s[k]) / _LEVEL_HOP
             s[k] = core[m, k]
         for left in range(_LEVEL_HOP - 1, -1, -_DECAY_STEPS):
             for k in range(_DECAY_LANES):
                 u, v = s[_DECAY_LANES + k], s[2 * _DECAY_LANES + k]
                 for step in range(_DECAY_STEPS):
-                    x = s[k] - (left - step) * rise[k]
+                    x = s[k] - (left - step) * s[3 * _DECAY_LANES + k]
                     quick, slow = _PHI_11 * u + _PHI_12 * v, u * _LONG_DECAY
                     fallen = quick if v < u else slow
                     falling_v, rising_v = _PHI_21 * u + _PHI_22 * v, x + (v - x) * _MEMORY_DECAY
@@ -273,8 +274,6 @@ def _decay(core: Array, state: Array) -> None:
             alive = s[_DECAY_LANES + k] > _NO_CORE
             core[m, k] = s[_DECAY_LANES + k] = s[_DECAY_LANES + k] if alive else 0.0
             s[2 * _DECAY_LANES + k] = s[2 * _DECAY_LANES + k] if alive else 0.0
-    for i in range(len(s)):
-        state[i] = s[i]
 
 
 # The specific loudness pattern: core loudnesses with their upper slopes. Positions are in tenths of a Bark.

@@ -63,10 +63,10 @@ def _extreme_by(comparison: str) -> Callable[[Number, Number], Number]:
 larger, smaller = _extreme_by(">"), _extreme_by("<")
 
 
-def _aligned(size: int, dtype: npt.DTypeLike) -> Array:
-    """An empty array that starts on a cache line, so that no vector of a kernel straddles two."""
+def aligned_zeros(size: int, dtype: npt.DTypeLike) -> Array:
+    """An array of zeros that starts on a cache line, so that no vector of a kernel straddles two."""
     size_bytes = size * np.dtype(dtype).itemsize
-    memory = np.empty(size_bytes + _CACHE_LINE_BYTES, np.uint8)
+    memory = np.zeros(size_bytes + _CACHE_LINE_BYTES, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE_BYTES
     return memory[start : start + size_bytes].view(dtype)
 
@@ -75,7 +75,7 @@ def scratch(name: str, size: int, dtype: npt.DTypeLike) -> Array:
     """This thread's work space of that name, valid until the thread asks for it again."""
     held: Array | None = getattr(_scratch, name, None)
     if held is None or held.size < size:
-        held = _aligned(size, dtype)
+        held = aligned_zeros(size, dtype)
         setattr(_scratch, name, held)
     return held[:size]
 
