@@ -47,6 +47,7 @@ class Resolution(NamedTuple):
     """How closely the envelopes follow the full-rate definition."""
 
     sizes: Array  # Transform sizes, rising to the frame's length.
+    real_sizes: Array  # Few channels need a real transform. With fewer sizes, more of them share a call.
     modulation_bins: int  # The envelope's spectrum is wanted up to here.
     tail: float  # The share of a noisy channel's energy, at either end, that its transform need not fit.
     # Rectifying at 48 kHz folds the harmonics of some tones, such as 4 and 8 kHz, into the modulation band.
@@ -211,8 +212,7 @@ def _transform_size(
 
     The row's amplitudes start at `first_bin`. Those below `own_bin` are the upper skirts of lower components.
     """
-    sizes, modulation_bins = resolution.sizes, resolution.modulation_bins
-    full_rate = -sizes[-1]
+    modulation_bins, full_rate = resolution.modulation_bins, -resolution.sizes[-1]
     low, high = _inside(row, resolution.tail * energy)
     components = _effective_count(row[low:high], energy)
     tonal = components < max(8, (high - low) / 24)
@@ -237,7 +237,7 @@ def _transform_size(
                 entry[LEAST_SIZE] = 1.5 * (bulk_high - bulk_low) + 2 * modulation_bins
     else:
         needed += high - low
-    choice = 0
+    sizes, choice = resolution.real_sizes if real else resolution.sizes, 0
     while choice < len(sizes) - 1 and sizes[choice] < needed:
         choice += 1
     return int(-sizes[choice] if real else sizes[choice])
@@ -252,8 +252,8 @@ def _carrier_matters(row: Array, first_bin: int, own_bin: int, energy: float, mo
     """
     if 2 * first_bin > 1.25 * modulation_bins and 2 * (first_bin - len(row)) > modulation_bins:
         return False  # Not even the ends of the row are that low or that far apart.
-    bulk = first_bin + _below(row, _BULK_TAIL * energy)
-    lowest = first_bin + _below(row, _FAINT_TAIL * energy)
+    bulk = first_bin + _below(row, _BULK_TAIL * energy, 1)
+    lowest = first_bin + _below(row, _FAINT_TAIL * energy, 1)
     highest = first_bin + _inside(row, _THIRD_HARMONIC_TAIL * energy)[1]
     if lowest + bulk < 1.25 * modulation_bins or 3 * bulk - highest < modulation_bins:
         return True
@@ -294,13 +294,7 @@ def _energy(row: Array) -> float:
 @kernel
 def _inside(row: Array, tail_energy: float) -> tuple[int, int]:
     """The range of `row`, to the nearest cell, outside which no more than `tail_energy` lies on either side."""
-    low, high, below, above = 0, len(row), 0.0, 0.0
-    for step in (16 * _CELL, _CELL):  # Long tails are crossed in strides.
-        while low + step < high:
-            further = below + _span_energy(row, low, step)
-            if further > tail_energy:
-                break
-            low, below = low + step, further
+    low, high, above = _below(row, tail_energy, _CELL), len(row), 0.0
     for step in (16 * _CELL, _CELL):
         while low + step < high:
             further = above + _span_energy(row, high - step, step)
@@ -311,11 +305,11 @@ def _inside(row: Array, tail_energy: float) -> tuple[int, int]:
 
 
 @kernel
-def _below(row: Array, energy: float) -> int:
-    """The most bins from the start of `row` that hold no more than `energy`."""
+def _below(row: Array, energy: float, finest_step: int) -> int:
+    """The most bins from the start of `row` that hold no more than `energy`, to the nearest `_CELL` or 1."""
     count, below = 0, 0.0
-    for step in (16 * _CELL, _CELL, 1):
-        while count + step < len(row):
+    for step in (16 * _CELL, _CELL, 1):  # Long tails are crossed in strides.
+        while step >= finest_step and count + step < len(row):
             further = below + _span_energy(row, count, step)
             if further > energy:
                 break

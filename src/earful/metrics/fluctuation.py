@@ -34,6 +34,7 @@ LOW_PASS_HZ = 20 * (10**1.4 - 1) ** (-1 / 8)
 # step, pooling would droop less than the band-pass allows for.
 _STEPS = 256
 _SIZES = _STEPS * np.array([4, 6, 8, 12, 16, 20, 24, 32, 40, 48, 64, 80, 96, 128, 192, 256])
+_REAL_SIZES = _STEPS * np.array([8, 16, 32, 48, 64, 128, 256])
 _MODULATION_HZ = 60  # The band-pass is 52 dB down here.
 _TAIL = 6e-3
 
@@ -121,9 +122,10 @@ def _channel_stage(length: int) -> ChannelStage:
     window = np.full(length, _SPECTRUM_GAIN / length)
     window[:ramp] *= rise[1:]
     window[-ramp:] *= rise[-2::-1]
-    sizes = np.append(_SIZES[length > _SIZES], length)
+    sizes, real_sizes = (np.append(usual[usual < length], length) for usual in (_SIZES, _REAL_SIZES))
     modulation_bins = math.ceil(_MODULATION_HZ * length / MODEL_RATE_HZ)
-    return ChannelStage(window, "flat_db", Resolution(sizes, modulation_bins, _TAIL, folded_harmonics=4, narrow=True))
+    resolution = Resolution(sizes, real_sizes, modulation_bins, _TAIL, folded_harmonics=4, narrow=True)
+    return ChannelStage(window, "flat_db", resolution)
 
 
 @lru_cache(maxsize=4)

@@ -25,7 +25,8 @@ _CALIBRATION = 0.25 / 1.006197
 _BATCH = 20
 _LEAST_SIZE = 384
 _SIZES = np.array([_LEAST_SIZE, 512, 640, 768, 1024, 1280, 1536, 2048, 2560, 3072, 4096, 6144, _FRAME])
-_RESOLUTION = Resolution(_SIZES, _MODULATION_BINS - 1, tail=0.01, folded_harmonics=16)
+_REAL_SIZES = np.array([768, 1024, 1536, 2048, 3072, 4096, 6144, _FRAME])
+_RESOLUTION = Resolution(_SIZES, _REAL_SIZES, _MODULATION_BINS - 1, tail=0.01, folded_harmonics=16)
 
 
 def roughness(pressure: Sound, sample_rate: float | None = None, *, skip: float = 0.0, specific: bool = True) -> Series:
