@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from earful.stream.meter import SAME_TIME_S, Frames
@@ -130,14 +130,8 @@ class Intervals:
             index += 1
         self._reached[channel, name] = index
         latest = frames[-1:]  # Copied, so that the rest of the chunk can be freed.
-        self._latest[channel, name] = Frames(
-            latest.time.copy(),
-            latest.values.copy(),
-            None,
-            latest.out_of_range,
-            latest.lendable,
-            latest.edgeless,
-            latest.remembered,
+        self._latest[channel, name] = replace(
+            latest, time=latest.time.copy(), values=latest.values.copy(), specific=None
         )
 
     def _is_last_and_holds(self, index: int, frames: Frames) -> bool:

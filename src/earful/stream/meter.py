@@ -119,7 +119,7 @@ class Framer:
         self.held: Array = np.empty(0, dtype)
 
     def push(self, samples: Array) -> tuple[Array, Array]:
-        """The start of each new frame in seconds, and a (frames, length) view of them."""
+        """The start of each new frame in seconds, and a (frames, length) view of them, which is not to be changed."""
         if len(self.held):
             samples = np.concatenate([self.held, samples], dtype=self.held.dtype)
         else:
