@@ -35,17 +35,29 @@ def new_study(folder):
 
 
 @contextmanager
+def messages_held_back():
+    """A file for a server's standard error. Afterwards all is shown but the count of answers that it starts with."""
+    with tempfile.TemporaryFile("w+") as messages:
+        try:
+            yield messages
+        finally:
+            messages.seek(0)
+            sys.stderr.writelines(line for line in messages if not line.endswith("holds 0 answers of 0 listeners.\n"))
+
+
+@contextmanager
 def watched_server(study):
     """A running `earful jury serve`, with the operator's page open."""
-    server, done = Server(study), threading.Event()
-    operator = threading.Thread(target=watch_as_operator, args=(server, done))
-    operator.start()
-    try:
-        yield server
-    finally:
-        done.set()
-        operator.join()
-        server.kill()
+    with messages_held_back() as messages:
+        server, done = Server(study, stderr=messages), threading.Event()
+        operator = threading.Thread(target=watch_as_operator, args=(server, done))
+        operator.start()
+        try:
+            yield server
+        finally:
+            done.set()
+            operator.join()
+            server.kill()
 
 
 def response_times_ms(study, pause_s):

@@ -5,6 +5,7 @@ The parts are node (25 minutes; HOURS in the environment shortens it), size, rat
 need Mosquitto and PostgreSQL, which scripts/test installs.
 """
 
+import logging
 import os
 import subprocess
 import sys
@@ -31,6 +32,9 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import services
 
 DAY_S = 86400
+
+# `publish.multiple` turns on paho's log, and paho logs the disconnection that ends that call as an error.
+logging.getLogger("paho.mqtt.client").addFilter(lambda record: "MQTT_CS_DISCONNECTED" not in record.getMessage())
 
 
 def template(channels=1):

@@ -59,15 +59,15 @@ class _Serving:
 
 
 class Server(_Serving):
-    """A real `earful jury serve` process."""
+    """A real `earful jury serve` process. `stderr` is where its messages go, as for `subprocess.Popen`."""
 
-    def __init__(self, study, *options):
-        self.study, self.options, self.port = study, options, 0
+    def __init__(self, study, *options, stderr=None):
+        self.study, self.options, self.port, self.stderr = study, options, 0, stderr
         self.start()
 
     def start(self):
         command = [sys.executable, "-m", "earful", "jury", "serve", str(self.study), "--port", str(self.port)]
-        self.process = subprocess.Popen([*command, *self.options], stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen([*command, *self.options], stdout=subprocess.PIPE, stderr=self.stderr, text=True)
         self.process.stdout.readline()
         self.operator = self.process.stdout.readline().split()[1]
         self.address = self.operator.partition("/operator")[0]
