@@ -51,6 +51,7 @@ def check(
     answers = jury.read_ratings(ratings, **reading, include=include)
     panel = jury.check(answers, exclude=exclude, include=include)
     differences = jury.compare_sounds(answers, panel)
+    del answers  # Drawing the report can use their memory.
     add_differences(document := panel_document(panel), panel, differences)
     summary = asdict(panel) | {"differences": differences and asdict(differences)} if as_json else None
     terminal.show_document(document, report, summary)

@@ -1,6 +1,7 @@
 """Which sounds differ: a test of each pair, corrected for the number of pairs, and groups of sounds that do not."""
 
 import string
+from array import array
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
@@ -184,7 +185,7 @@ def _overlap(sounds: list[Sound], by_listener: list[list[Answer]]) -> tuple[Arra
     if not by_listener[0][0].listener:
         return np.zeros((len(sounds), len(sounds))), np.zeros((len(sounds), len(sounds)))
     place = {sound.file: number for number, sound in enumerate(sounds)}
-    rows, columns, deviations = [], [], []
+    rows, columns, deviations = array("i"), array("i"), array("d")
     for row, answers in enumerate(by_listener):
         for name, rating in own_means(answers).items():
             sound = sounds[place[name]]

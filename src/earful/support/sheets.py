@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from numbers import Real
 from pathlib import Path
@@ -16,6 +17,7 @@ _MOST_BYTES = 50 << 20
 _MOST_ROWS = 1 << 20
 _LAST_HEADER_ROW = 200
 _LARGEST = 1e15
+_MOST_SHARED_TEXTS = 1 << 14
 _SEPARATORS = ",;\t|"
 # Earful's own CSV puts an apostrophe before text that a spreadsheet would take for a formula.
 _GUARDING_APOSTROPHE = re.compile(r"""(?:^|(?<=[;\t\r\n]))'(?=[\s"]*[=+\-@])""")
@@ -98,9 +100,11 @@ def read_frame(frame: Any, header: Header) -> list[Line]:
 
 
 def _separated(path: Path) -> Iterator[tuple[Iterable[list[str]], bool]]:
-    text = path.read_text("utf-8-sig")
+    content = path.read_bytes()
+    content.decode("utf-8-sig")  # A wrong encoding is refused before any fault of a row.
     for separator in _SEPARATORS:
-        yield csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), separator == ","
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig")  # StringIO would take four bytes a character.
+        yield csv.reader(text, delimiter=separator, skipinitialspace=True), separator == ","
 
 
 def _workbook(path: Path, percentages: bool) -> Iterator[tuple[list[list[Cell]], bool]]:
@@ -147,8 +151,9 @@ def _lines(rows: Iterable[Iterable[Cell]], header: Header, commas: bool) -> list
     headings: list[Cell] = []
     columns: list[str] = []
     lines = []
+    stripped = lru_cache(_MOST_SHARED_TEXTS)(str.strip)  # A name that is in many rows is then held only once.
     for number, raw in enumerate(rows, 1):
-        row = [cell.strip() if isinstance(cell, str) else cell for cell in raw]
+        row = [stripped(cell) if isinstance(cell, str) else cell for cell in raw]
         while row and row[-1] == "":
             row.pop()
         if not row or row == headings or (str(row[0]).startswith("# ") and not any(row[1:])):

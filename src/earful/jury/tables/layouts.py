@@ -84,7 +84,7 @@ class Reading:
             _keep_roles(sheet, "first", "second", "chosen", "listener", "repeat")
             sheet.question = sheet.roles["chosen"]
             self.chooses_sides = _chooses_sides(sheet)
-            return ((line, sheet.question, "", sheet.text(line, "listener")) for line in sheet.lines)
+            return ((line, sheet.question, "", sheet.text(line, "listener")) for line in sheet.take_lines())
         if sheet.roles.keys() >= {"file", "rating"} and not self._is_wide_with_a_mean(sheet, filtered):
             return self._long(sheet, filtered)
         if sheet.roles.keys() >= {"file", "listener"} or (sheet.sounds is None and "rating" in sheet.named):
@@ -107,7 +107,7 @@ class Reading:
         summaries = {name for name in summaries if name_key(name) not in self.keep}
         if summaries:
             sheet.notes.append(f"Left out the rows of {listed(sorted(summaries))}, which are summaries.")
-        for line in sheet.lines:
+        for line in sheet.take_lines():
             sound, listener = sheet.text(line, "file"), sheet.text(line, "listener")
             if sound not in summaries and listener not in summaries:
                 yield line, column, sound, listener

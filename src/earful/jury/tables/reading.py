@@ -1,7 +1,8 @@
 """From a table, a folder of tables or a DataFrame to ratings."""
 
 import os
-from collections import Counter
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -80,7 +81,9 @@ def read_ratings(
         if reading.blanks:
             notes.append(f"{len(reading.blanks):,} answers are blank, the first in {reading.blanks[0]}.")
         spelling = _one_spelling(reading.answers)
-        answers = _without_duplicates(_numbered(_respelt(reading.answers, spelling), sheets[0], notes), reading.faults)
+        _respell(reading.answers, spelling)
+        _number_repeats(reading.answers, sheets[0], notes)
+        answers = _without_duplicates(reading.answers, reading.faults)
         used = _scale(reading, sheets, answers, notes)
         off = [answer for answer in answers if _is_off(answer, used)]
         faults = reading.faults + [f"{a.place}: {a.rating:g} is off the scale of {used}" for a in off]
@@ -115,6 +118,7 @@ def _read_into(
             filtered = _prepare(sheet, where, is_folder) if sheet else []
             if sheet and sheet.lines:
                 reading.add(sheet, filtered, table.name if is_folder else "")
+                sheet.lines = []  # A wide table still has them.
                 sheets.append(sheet)
             elif is_folder:
                 empty.append(table.name)
@@ -188,46 +192,58 @@ def _one_spelling(answers: list[Answer]) -> dict[str, str]:
     return {name: spelt(name) for name in names}
 
 
-def _respelt(answers: list[Answer], sounds: Mapping[str, str]) -> list[Answer]:
+def _respell(answers: list[Answer], sounds: Mapping[str, str]) -> None:
+    """Give each sound and each listener one spelling, in place."""
     first: dict[str, str] = {}
     listeners = {name: first.setdefault(name_key(name), name) for name in dict.fromkeys(a.listener for a in answers)}
     if all(name == spelling for names in (sounds, listeners) for name, spelling in names.items()):
-        return answers
-    return [replace(a, sound=sounds[a.sound], over=sounds[a.over], listener=listeners[a.listener]) for a in answers]
+        return
+    for place, a in enumerate(answers):
+        answers[place] = replace(a, sound=sounds[a.sound], over=sounds[a.over], listener=listeners[a.listener])
 
 
-def _numbered(answers: list[Answer], sheet: Sheet, notes: list[str]) -> list[Answer]:
-    """Where several answers for a sound are the rule, they are repeats or anonymous answers, and not duplicates."""
-    counts = Counter((answer.listener, answer.sound) for answer in answers if not answer.over)
-    if not counts or any(answer.repeat for answer in answers):
-        return answers
-    if answers[0].listener and np.mean([count > 1 for count in counts.values()]) >= 0.8:
+def _number_repeats(answers: list[Answer], sheet: Sheet, notes: list[str]) -> None:
+    """Where several answers for a sound are the rule, they are repeats or anonymous answers, and not duplicates.
+
+    They are numbered in place, so that no answer is held twice.
+    """
+    if any(answer.repeat for answer in answers):
+        return
+    seen: dict[str, Counter[str]] = defaultdict(Counter)
+    for answer in answers:
+        if not answer.over:
+            seen[answer.listener][answer.sound] += 1
+    if not (counts := [count for by_sound in seen.values() for count in by_sound.values()]):
+        return
+    if answers[0].listener and np.mean([count > 1 for count in counts]) >= 0.8:
         notes.append(
             "There is no repeat column; a listener's answers for a sound are taken as repeats, in their order."
         )
     elif not answers[0].listener and "mean" not in sheet.question.lower() and "sd" not in sheet.roles:
         if len(answers) - len(counts) < min(_LEAST_ANONYMOUS_SHARE * len(answers), _MANY_ANONYMOUS):
-            return answers
+            return
         notes.append("No column names the listeners, so each row counts as one listener's answer.")
     else:
-        return answers
-    seen: Counter[tuple[str, str]] = Counter()
-    numbered = []
-    for answer in answers:
-        seen[answer.listener, answer.sound] += 1
-        numbered.append(replace(answer, repeat=str(seen[answer.listener, answer.sound])))
-    return numbered
+        return
+    seen.clear()
+    for place, answer in enumerate(answers):
+        by_sound = seen[answer.listener]
+        by_sound[answer.sound] += 1
+        answers[place] = replace(answer, repeat=sys.intern(str(by_sound[answer.sound])))
 
 
 def _without_duplicates(answers: list[Answer], faults: list[str]) -> list[Answer]:
     """A pair may well be judged twice, once in each order, so choices have no duplicates."""
-    first: dict[object, Answer] = {}
-    for place, answer in enumerate(answers):
-        earlier = first.setdefault(place if answer.over else (answer.sound, answer.listener, answer.repeat), answer)
-        if earlier is not answer:
+    first: dict[tuple[str, str], dict[str, Answer]] = defaultdict(dict)
+    kept = []
+    for answer in answers:
+        earlier = answer if answer.over else first[answer.listener, answer.repeat].setdefault(answer.sound, answer)
+        if earlier is answer:
+            kept.append(answer)
+        else:
             by = f" by {answer.listener}" if answer.listener else ", and no column tells listeners apart"
             faults.append(f"{answer.place}: a duplicate of {earlier.place}, for {answer.sound}{by}")
-    return list(first.values())
+    return kept
 
 
 def _groups(of_rows: list[tuple[str, str]], notes: list[str]) -> dict[str, str]:

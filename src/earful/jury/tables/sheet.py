@@ -3,8 +3,9 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +79,12 @@ class Sheet:
 
     def text(self, line: Line, role: str) -> str:
         return line.text(self.roles.get(role, ""))
+
+    def take_lines(self) -> Iterator[Line]:
+        """Give the lines in their order and remove each, so that its memory is free for the answers."""
+        remaining, self.lines = self.lines[::-1], []
+        while remaining:
+            yield remaining.pop()
 
     def set_role(self, role: str, values: Iterable[str]) -> None:
         """Gives the role to a new column, with a value for each line."""
@@ -182,10 +189,16 @@ def rating_in(line: Line, column: str) -> float:
     """A number, a number with a label after it, or a word of the ICBEN scale."""
     text = line.text(column)
     if text.isascii() and text.isdecimal() and len(text) < 10:
-        return float(text)
+        return _whole_rating(text)
     if labelled := _LABELLED_NUMBER.fullmatch(text):
         return float(labelled[1])
     return float(icben_word(text) or line.value(column))
+
+
+@lru_cache
+def _whole_rating(digits: str) -> float:
+    """A scale has few whole numbers, so all answers with the same rating can share one float."""
+    return float(digits)
 
 
 def rating_or_nan(line: Line, column: str) -> float:
