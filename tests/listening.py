@@ -67,7 +67,9 @@ class Server(_Serving):
 
     def start(self):
         command = [sys.executable, "-m", "earful", "jury", "serve", str(self.study), "--port", str(self.port)]
-        self.process = subprocess.Popen([*command, *self.options], stdout=subprocess.PIPE, stderr=self.stderr, text=True)
+        self.process = subprocess.Popen(
+            [*command, *self.options], stdout=subprocess.PIPE, stderr=self.stderr, text=True
+        )
         self.process.stdout.readline()
         self.operator = self.process.stdout.readline().split()[1]
         self.address = self.operator.partition("/operator")[0]
