@@ -12,6 +12,7 @@ import earful
 from earful.audio.calibration import Calibrations
 from earful.audio.scale import stated_scale
 from earful.audio.signals import noise, tone
+from earful.cli.terminal import show_calibrations
 
 STEREO = np.column_stack([tone(1000, 60, 0.3), tone(500, 70, 0.3)])
 
@@ -297,3 +298,75 @@ def test_jury_new_and_learn_show_the_calibration_once_and_with_its_value(wav, tm
     for arguments in (["jury", "new", "sounds"], learn):
         said = [line for line in run(*arguments).stderr.splitlines() if line.startswith("Calibration")]
         assert said == [f"Calibration: {source}, 2.83 to 2.91 Pa per unit, for 0.wav and 7 more."]
+
+
+def calibration_lines(text):
+    return [line for line in text.splitlines() if "Calibration" in line]
+
+
+@pytest.fixture
+def two_recordings(wav, tmp_path):
+    """Stereo files in the working folder. Gives the name of their calibration, which differs between the channels."""
+    for name, level_db in (("20260601_120000.wav", 60), ("20260601_130000.wav", 55)):
+        wav(name, np.column_stack([noise(level_db, 2, seed=seed) for seed in range(2)]))
+    (tmp_path / "earful.toml").write_text("pa_per_unit = [2.83, 2.91]")
+    return f"pa-per-unit in {tmp_path}/earful.toml"
+
+
+@pytest.mark.parametrize(
+    ("command", "others"),
+    [
+        ("advise 20260601_120000.wav", ""),
+        ("filter 20260601_120000.wav --band 700 1400 -10 -o treated.wav", ""),
+        ("monitor --file 20260601_120000.wav", ""),
+        ("compare 20260601_120000.wav 20260601_130000.wav", " and 1 more"),
+        ("environment . --timezone UTC --metrics levels --json", " and 1 more"),
+    ],
+)
+def test_a_command_shows_the_calibration_once_and_with_its_value(two_recordings, run, command, others):
+    done = run(*command.split())
+    expected = [f"Calibration: {two_recordings}, 2.83 to 2.91 Pa per unit, for 20260601_120000.wav{others}."]
+    assert calibration_lines(done.stderr) == calibration_lines(done.stdout + done.stderr) == expected
+
+
+def test_environment_has_the_calibration_and_its_value_in_its_text_and_its_page(two_recordings, tmp_path, run):
+    done = run("environment", ".", "--timezone", "UTC", "--metrics", "levels", "--report", "site.html")
+    expected = f"Calibration: {two_recordings}, 2.83 to 2.91 Pa per unit, for 20260601_120000.wav and 1 more."
+    for text in (done.stdout + done.stderr, (tmp_path / "site.html").read_text("utf-8")):
+        assert text.count("Calibration") == 1
+        assert "".join(expected.split()) in "".join(text.split())  # The text is wrapped.
+
+
+def test_monitor_shows_the_calibration_of_live_input(run):
+    scales = ["--pa-per-unit", 2, "--pa-per-unit", 3]
+    done = run("monitor", "--file", "-", "--channel-count", 2, *scales, input="\0" * 4 * 48000)
+    assert calibration_lines(done.stderr) == ["Calibration: pa-per-unit, 2 to 3 Pa per unit, for the live input."]
+
+
+def test_rate_shows_the_calibration_of_the_files_that_it_could_read(wav, tmp_path, run):
+    for n in range(8):
+        wav(f"sounds/{n}.wav", noise(50 + 3 * n, 0.6, seed=n))
+    (tmp_path / "ratings.csv").write_text("file,mean\n" + "".join(f"{n}.wav,{1 + n / 2}\n" for n in range(8)))
+    run("learn", "ratings.csv", "--scale", 1, 5, "--audio", "sounds", "--pa-per-unit", 2, "-o", "a.model")
+    (tmp_path / "sounds/0.wav").write_text("No sound.")
+    done = run("rate", "a.model", "sounds", "--pa-per-unit", 2.5, status=1)
+    assert calibration_lines(done.stderr) == ["Calibration: pa-per-unit, 2.5 Pa per unit, for sounds/1.wav and 6 more."]
+
+
+def test_surrogate_label_shows_the_calibration_also_when_it_resumes(two_recordings, tmp_path, run):
+    expected = f"Calibration: {two_recordings}, 2.83 Pa per unit, for {tmp_path}/20260601_120000.wav and 1 more."
+    for _ in range(2):
+        done = run("surrogate", "label", ".", "-o", "labels")
+        assert calibration_lines(done.stderr) == [expected]
+    assert "Resuming" in done.stderr
+
+
+def test_surrogate_label_names_no_calibration_for_random_levels(two_recordings, run):
+    assert not calibration_lines(run("surrogate", "label", ".", "--levels", 45, 85, "-o", "labels").stderr)
+
+
+def test_of_many_calibrations_the_first_are_shown_and_the_others_counted(capsys):
+    show_calibrations((f"{n}.wav", f"row {n}", 2.0) for n in range(23))
+    *shown, last = capsys.readouterr().err.splitlines()
+    assert shown == [f"Calibration: row {n}, 2 Pa per unit, for {n}.wav." for n in range(20)]
+    assert last == "There are 3 more calibrations."

@@ -34,6 +34,9 @@ _WAYS = (
 )
 _log = logging.getLogger("earful")
 
+#: A file's name, where the calibration of one of its channels came from, and its pascals per unit.
+CalibrationUse = tuple[str, str, float]
+
 
 @dataclass(frozen=True)
 class Calibrated:
@@ -153,15 +156,7 @@ class Calibrations:
         settings = {self._settings_path(recording.absolute().parent) for recording in recordings}
         return {Path(path) for path in (self._table, *settings, *calibrators) if path}
 
-    def for_files(self, files: Sequence[Path], *, announce: bool = True) -> list[Calibration]:
-        """With `announce`, log what holds. A caller whose results name their calibration has no need of that."""
-        calibrations = self._for_files(files)
-        if announce:
-            for wording in dict.fromkeys(calibration.wording for calibration in calibrations):
-                _log.info("Calibration: %s.", wording)
-        return calibrations
-
-    def _for_files(self, files: Sequence[Path]) -> list[Calibration]:
+    def for_files(self, files: Sequence[Path]) -> list[Calibration]:
         if self._option and self._option.leq_db is not None and len(files) > 1:
             raise CalibrationError(
                 f"leq sets the level of one file. On {len(files)} files it would erase the differences between "
@@ -177,13 +172,17 @@ class Calibrations:
         return [Calibration(None, tuple(matched.get(file, ())), self._default(file)) for file in files]
 
     def for_live_input(self, channels: int) -> tuple[float, ...]:
+        scale = self.live_scale()
+        return tuple(scale.factor(number, channels) for number in range(1, channels + 1))
+
+    def live_scale(self) -> Scale:
+        """Give the option's scale, or else that of earful.toml for the working folder."""
         scale = self._option or self._default(Path("live"))
         if not isinstance(scale, Scale):
             raise CalibrationError(scale or f"The input has no calibration. --calibrate measures one. {_WAYS}")
         if scale.leq_db is not None:
             raise CalibrationError("leq is the level of one file. Live input needs another calibration.")
-        _log.info("Calibration: %s.", scale.source)
-        return tuple(scale.factor(number, channels) for number in range(1, channels + 1))
+        return scale
 
     @cached_property
     def _listed_recordings(self) -> set[str]:

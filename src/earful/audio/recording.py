@@ -1,5 +1,6 @@
 """A file's chosen channels and time range as pascals, in blocks or whole."""
 
+import logging
 import math
 import warnings
 from collections.abc import Iterator, Sequence
@@ -24,6 +25,7 @@ from earful.support.kernels import Array
 
 # A small file can stand for years of gaps. This is 8 GiB of pascals in memory.
 _MOST_SAMPLES_WITH_GAPS = 1 << 30
+_log = logging.getLogger("earful")
 
 
 @dataclass(frozen=True)
@@ -217,6 +219,7 @@ def read(
     ((144000, 2), 48000)
     """
     (calibration,) = Calibrations(options).for_files([Path(path)])
+    _log.info("Calibration: %s.", calibration.wording)
     return load(Path(path), Selection(channel_keys(channels), start, end), calibration, with_gaps=True)
 
 

@@ -83,7 +83,7 @@ def plan(
     settings = replace(settings, specific=overview or specific)
     known = Calibrations(calibration)
     files = find_recordings(paths, left_out=known.is_calibrator, foreign=True)
-    calibrations = known.for_files(files, announce=False)
+    calibrations = known.for_files(files)
     requests = _series_requests(files, series, series_format, specific) if series else [None] * len(files)
     return [
         Job(file.absolute(), label_of(file), stated, selection, settings, request, overview, clock or Clock())

@@ -17,8 +17,6 @@ from earful.cli.help import CommandWithHeadings
 from earful.support.errors import EarfulError, FileError
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
     from earful.audio.recording import Selection
     from earful.batch.job import Job
     from earful.rotation.source import SpeedSource
@@ -89,7 +87,8 @@ def advise(
         worst = files.most_annoying_part(job, bar.show)
     with warnings.catch_warnings(action="ignore"):  # What is wrong with the file is shown with its flags.
         recording = load(file, worst, job.calibration)
-    _say_calibration(recording.calibration)
+    channels = zip(recording.calibration, recording.pa_per_unit, strict=True)
+    terminal.show_calibrations((job.label, *channel) for channel in channels)
     choices: dict[str, Any] = {
         "speed": _speed_for_advice(replace(job, selection=worst), source, is_stated=bool(of_speed)),
         "target": target,
@@ -184,7 +183,7 @@ def filter_(
         speed_flags = course.flags
     written = files.write_treated(job, treatments, output, speed_flags)
 
-    _say_calibration(written.calibration)
+    terminal.show_calibrations(written.calibrations)
     explanations = flag_explanations()
     for flag in written.label.flags:
         terminal.say(f"{flag}: {explanations.get(flag, '')} The treated sound keeps this flag.")
@@ -241,7 +240,8 @@ def compare(
     options.check_tables_and_report(output or [], kind, report, files_read(jobs, stated), overwrite)
     with terminal.ProgressBar(resumable=False) as bar:
         compared = comparison.run(jobs, bar.show)
-    _say_calibration(row["calibration"] for each in (compared.reference, *compared.variants) for row in each.measured)
+    measured = (row for each in (compared.reference, *compared.variants) for row in each.measured if row["calibration"])
+    terminal.show_calibrations((row["file"], row["calibration"], row["pa_per_unit"]) for row in measured)
     for table in output or []:
         write_rows(compared.rows, table, types)
     terminal.show_document(comparison_document(compared, report_audio), report)
@@ -277,12 +277,6 @@ def _numbers(option: str, text: str) -> list[float]:
         if len(numbers := [float(word) for word in text.replace("−", "-").split()]) == len(form.split()):
             return numbers
     raise EarfulError(f"{option} takes the numbers {form}, without commas or units, not {text.strip()!r}.")
-
-
-def _say_calibration(sources: "Iterable[str]") -> None:
-    from earful.cli.terminal import say
-
-    say(f"Calibration: {'; '.join(dict.fromkeys(sources))}.")
 
 
 def _panel_model(path: Path) -> tuple[Any, dict[str, str]]:

@@ -144,6 +144,8 @@ def environment(
         if event_audio:
             clips.write_clips(assessment, found.members, event_audio, overwrite)
     terminal.show_document(document, None, {"whole": assessment.whole, "days": assessment.days} if as_json else None)
+    if as_json:  # The document names them otherwise.
+        terminal.show_calibrations(assessment.calibrations)
     for message in [*assessment.errors, *assessment.notes] if as_json else ():
         terminal.say(message)
     if written := [*targets, *([event_audio] if event_audio else [])]:

@@ -69,12 +69,12 @@ def new(
     Example:
       earful jury new sounds/ --pa-per-unit 1 -o study.toml
     """
+    from earful.audio.calibration import CalibrationUse
     from earful.audio.recording import Recording
     from earful.cli.terminal import say, show_calibrations
     from earful.jury.design import LIMIT_MINUTES
     from earful.jury.drafting import write_study
     from earful.jury.study import Headphones
-    from earful.report.labels import CalibrationUse
 
     check_writable(output)
     if headphone_filter and headphone_response:

@@ -181,7 +181,9 @@ def rate(
 
     rows = [row for table in tables for row in files.rated_table(learned, table)]
     with terminal.ProgressBar(resumable=False, activity="Rating") as bar:
-        rows += files.rated_rows(learned, sources, bar.show)
+        of_recordings, calibrations = files.rated_rows(learned, sources, bar.show)
+    terminal.show_calibrations(calibrations)
+    rows += of_recordings
     for table in output or []:
         write_table(rows, table)
     document = Document("Ratings")

@@ -93,11 +93,11 @@ def monitor(
     from earful.audio.checks import valid_choice, valid_rate
     from earful.audio.recording import Selection
     from earful.batch import runs
-    from earful.cli.terminal import say
+    from earful.cli.terminal import show_calibrations
     from earful.metrics.catalog import DEFAULT_METRICS, settings_for
     from earful.network import messages
     from earful.network.broker import broker
-    from earful.network.node import Live, Node, replay
+    from earful.network.node import Live, Node, replay, track_to_replay
 
     if list_devices:
         print("\n".join(capture.input_devices()) or "There is no microphone.")
@@ -123,9 +123,12 @@ def monitor(
     this = Node(messages.valid_name(node or socket.gethostname()), position and messages.valid_position(*position))
     if file and file != Path("-"):
         (job,) = runs.plan([file], stated, Selection(), settings)
-        say(f"Calibration: {job.calibration.wording}.")
+        track = track_to_replay(job)
+        show_calibrations((job.label, channel.source, channel.pa_per_unit) for channel in track.channels)
     else:
-        job, live = None, Live(this, settings, rate, Calibrations(stated).for_live_input(channels))
+        known = Calibrations(stated)
+        job, live = None, Live(this, settings, rate, known.for_live_input(channels))
+        show_calibrations(("the live input", known.live_scale().source, factor) for factor in live.pa_per_unit)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with (
         _publishing(broker(mqtt, mqtt_ca, mqtt_credentials), this.name, spool, spool_limit, linger)
@@ -133,7 +136,7 @@ def monitor(
         else _showing(as_json, settings) as (deliver, resume)
     ):
         if job:
-            replay(this, job, resume, realtime, deliver)
+            replay(this, job, track, resume, realtime, deliver)
         else:
             live.listen(stretches, resume is not None, deliver)
 

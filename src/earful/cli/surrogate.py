@@ -78,6 +78,8 @@ def label(
         outputs.check_outputs([(output / MANIFEST, outputs.Kind("a list of labels", _is_manifest))], (), overwrite)
     with terminal.ProgressBar(resumable=True, activity="Labelling") as bar:
         manifest = labelling.label(clips, output, recipe, bar.show, scheduler)
+    if not levels:
+        terminal.show_calibrations(labelling.calibrations_used(output, manifest))
     counts = ", ".join(f"{count:,} {split}" for split, count in manifest["labels"].items())
     terminal.say(f"Wrote {output}: {counts} labels from {len({clip.source for clip in clips}):,} recordings.")
     if manifest["too_short"]:

@@ -11,15 +11,15 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING
 
+from earful.audio.calibration import CalibrationUse
 from earful.report.document import Document
-from earful.report.labels import CalibrationUse, calibration_sentences, printable
+from earful.report.labels import calibration_lines, printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 _QUIET_S = 1.0  # Work that ends sooner needs no progress bar.
 _LOG_EVERY_S = 30.0
-_MOST_CALIBRATIONS = 20
 
 
 def say(message: str) -> None:
@@ -27,12 +27,9 @@ def say(message: str) -> None:
 
 
 def show_calibrations(uses: Iterable[CalibrationUse], where_all_are: str = "") -> None:
-    """Name the calibrations with their values. If there are many, name the first and count the others."""
-    sentences = calibration_sentences(uses)
-    for sentence in sentences[:_MOST_CALIBRATIONS]:
-        say(sentence)
-    if len(sentences) > _MOST_CALIBRATIONS:
-        say(f"There are {len(sentences) - _MOST_CALIBRATIONS:,} more calibrations{where_all_are}.")
+    """Name the calibrations with their values."""
+    for line in calibration_lines(uses, where_all_are):
+        say(line)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from earful.audio.calibrated_wav import MOST_SAMPLES, Label, write_calibrated
-from earful.audio.calibration import OVERRIDDEN, CalibrationOptions
+from earful.audio.calibration import OVERRIDDEN, CalibrationOptions, CalibrationUse
 from earful.audio.formats import open_file
 from earful.audio.recording import Selection, Track, contents, gaps_message
 from earful.batch import runs
@@ -105,8 +105,8 @@ class Written:
 
     label: Label
     quieter_db: float
-    #: Where the calibration of each channel of the recording came from.
-    calibration: Sequence[str]
+    #: The calibration of each channel of the recording.
+    calibrations: Sequence[CalibrationUse]
 
 
 def write_treated(job: Job, treatments: Sequence[Treatment], path: Path, known_flags: Sequence[str] = ()) -> Written:
@@ -135,7 +135,8 @@ def write_treated(job: Job, treatments: Sequence[Treatment], path: Path, known_f
     flags = dict.fromkeys(flag for flag in raised if flag not in ("", OVERRIDDEN, SILENT.name))
     label = Label(scale, [channel.channel.name for channel in track.channels], [*flags, *known_flags])
     write_calibrated(path, blocks(), track.sample_rate, label)
-    return Written(label, 20 * math.log10(scale / own_scale), [channel.source for channel in track.channels])
+    calibrations = [(job.label, channel.source, channel.pa_per_unit) for channel in track.channels]
+    return Written(label, 20 * math.log10(scale / own_scale), calibrations)
 
 
 def _measured_rows(job: Job, progress: runs.Progress | None) -> Iterator[Row]:

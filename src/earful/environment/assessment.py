@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from earful.audio.calibration import CalibrationUse
 from earful.audio.clock import iso
 from earful.audio.formats.base import TRIGGERED
 from earful.environment.event_list import INCOMPLETE, list_events
@@ -110,6 +111,8 @@ class Assessment:
     ----------
     source, engines
         What was assessed, in words, and whether its annoyance is "exact" or from the "surrogate".
+    calibrations
+        Of recordings: the file, the source and the pascals per unit of each calibration that was used.
     notes, errors
         Sentences on the input, and on each file that could not be used.
     """
@@ -125,6 +128,7 @@ class Assessment:
     exclusions: Sequence[Exclusion] = ()
     notes: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    calibrations: list[CalibrationUse] = field(default_factory=list)
 
     def __repr__(self) -> str:
         scheme, first = self.method.scheme, self.whole[0]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from earful.audio.calibration import CalibrationOptions
+from earful.audio.calibration import CalibrationOptions, CalibrationUse
 from earful.audio.chains import instant_s, refuse_overlap
 from earful.audio.conditioning import audible_rate
 from earful.audio.recording import Selection
@@ -115,16 +115,21 @@ class Recordings:
     members
         The files that could be opened, in the order of time.
     said
-        For "error", "note", "calibration" and "time_source", each text with the files that have it.
+        For "error", "note" and "time_source", each text with the files that have it.
+    calibrations
+        Each file's calibrations, once.
     """
 
     members: list[Member]
     jobs: list[Job]
     said: dict[str, dict[str, dict[str, None]]] = field(default_factory=dict)
+    calibrations: dict[CalibrationUse, None] = field(default_factory=dict)
 
     def noting(self, rows: Iterable[Row]) -> Iterator[Row]:
         for row in rows:
-            for column in ("error", "note", "calibration", "time_source"):
+            if row["calibration"]:
+                self.calibrations[row["file"], row["calibration"], row["pa_per_unit"]] = None
+            for column in ("error", "note", "time_source"):
                 if row[column]:
                     self.said.setdefault(column, {}).setdefault(row[column], {})[row["file"]] = None
             yield row

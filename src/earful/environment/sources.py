@@ -90,17 +90,18 @@ class Campaign:
 
         def batches() -> Iterable[Mapping[str, Array]]:
             yield from reader.of_rows(recordings.noting(results.rows()))
-            if "calibration" not in recordings.said:
+            if not recordings.calibrations:
                 error = recordings.sentences("error")[0]
                 raise (CalibrationError if says_none_was_given(error) else FileError)(error)
 
         assessment = self.of_batches(batches(), progress)
         assessment.errors += recordings.sentences("error")
         assessment.notes += recordings.sentences("note")
-        about = {column: " and ".join(recordings.said.get(column, ())) for column in ("calibration", "time_source")}
+        assessment.calibrations = list(recordings.calibrations)
+        time_sources = " and ".join(recordings.said.get("time_source", ()))
         assessment.source = (
             f"{len(recordings.members):,} recording{'s' * (len(recordings.members) > 1)}. "
-            f"Calibration: {about['calibration']}. Start times: {about['time_source'].partition(' (its')[0]}"
+            f"Start times: {time_sources.partition(' (its')[0]}"
         )
         return assessment
 

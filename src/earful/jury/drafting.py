@@ -158,7 +158,7 @@ def _stimuli(
     names = relative_names([file.resolve() for file in files])
     excerpt = Selection(selection.channels, selection.start_s, selection.start_s + clip_s)
     entries = []
-    for file, name, calibration in zip(files, names, known.for_files(files, announce=False), strict=True):
+    for file, name, calibration in zip(files, names, known.for_files(files), strict=True):
         recording = load(file, excerpt, calibration)
         if len(recording.channels) > 2 or recording.duration_s < 0.2:
             raise FileError(f"{file}: A stimulus has one or two channels (see --channels) and lasts 0.2 s or more.")

@@ -11,7 +11,7 @@ import numpy as np
 from earful.audio.capture import Block
 from earful.audio.checks import HIGHEST_PA
 from earful.audio.formats import open_file
-from earful.audio.recording import contents
+from earful.audio.recording import Track, contents
 from earful.batch.job import Job
 from earful.batch.parts import Part
 from earful.network import messages
@@ -55,13 +55,19 @@ class Node:
         }
 
 
-def replay(node: Node, job: Job, resume: Any, realtime: bool, deliver: Deliver) -> None:
-    """A file, as if it began now. A node that was stopped goes on with the next second, with the same rows."""
+def track_to_replay(job: Job) -> Track:
+    """Give all the file's channels, with their calibration."""
     with naming(job.label), open_file(job.path) as audio:
         found = contents(audio, job.selection, job.calibration)
         if len(found.tracks) > 1:
             raise FileError("Its channels differ in sample rate or length, and a recording is replayed whole.")
-        track, status = found.only_track(), job.path.stat()
+        return found.only_track()
+
+
+def replay(node: Node, job: Job, track: Track, resume: Any, realtime: bool, deliver: Deliver) -> None:
+    """A file, as if it began now. A node that was stopped goes on with the next second, with the same rows."""
+    with naming(job.label), open_file(job.path) as audio:
+        status = job.path.stat()
         identity = f"{job.path} {status.st_size} {status.st_mtime_ns}"
         if not (isinstance(resume, dict) and resume.get("file") == identity):
             resume = {"file": identity, "began_s": time.time(), "next_s": 0}

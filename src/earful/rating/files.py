@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from earful.audio.calibration import Calibration, CalibrationOptions, Calibrations
+from earful.audio.calibration import Calibration, CalibrationOptions, Calibrations, CalibrationUse
 from earful.audio.names import FileNames
 from earful.audio.recording import Selection, load
 from earful.batch.discovery import find_recordings, label_of
@@ -69,7 +69,7 @@ def named_sources(
             "with --audio, leave them out with --exclude, or give --feature-table in place of audio."
         )
     paths = [file for file in files.values() if file]
-    stated = known.for_files(paths, announce=False)
+    stated = known.for_files(paths)
     return {name: Source(path, selection, own) for name, path, own in zip(files, paths, stated, strict=True)}, notes
 
 
@@ -160,13 +160,19 @@ def sources_to_rate(
     return [Source(file, selection, stated) for file, stated in zip(files, known.for_files(files), strict=True)]
 
 
-def rated_rows(model: RatingModel, sources: Sequence[Source], progress: Progress) -> list[Row]:
-    """A row for each file. One that cannot be rated has its "error"."""
+def rated_rows(
+    model: RatingModel, sources: Sequence[Source], progress: Progress
+) -> tuple[list[Row], list[CalibrationUse]]:
+    """Give a row for each file, and the calibrations that were used. A file that cannot be rated has its "error"."""
     sounds = _in_parallel(partial(_sound_or_error, needs=model.needs_to_rate()), sources, progress)
-    return [
-        _row(model, label_of(source.path), sound, source.selection.start_s)
-        for source, sound in zip(sources, sounds, strict=True)
-    ]
+    rows = []
+    uses: list[CalibrationUse] = []
+    for source, sound in zip(sources, sounds, strict=True):
+        label = label_of(source.path)
+        rows.append(_row(model, label, sound, source.selection.start_s))
+        if isinstance(sound, Sound):
+            uses += [(label, *channel) for channel in sound.calibrations]
+    return rows, uses
 
 
 def rated_table(model: RatingModel, table: Path) -> list[Row]:

@@ -6,13 +6,13 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
+from earful.audio.calibration import CalibrationUse
 from earful.stream.metric import Column
 from earful.stream.rows import Row
 from earful.support.paths import relative_names
 from earful.support.words import first_of
 
-#: A file's name, where the calibration of one of its channels came from, and its pascals per unit.
-CalibrationUse = tuple[str, str, float]
+_MOST_CALIBRATIONS = 20
 
 
 def shown(columns: Iterable[Column], rows: Sequence[Row]) -> list[Column]:
@@ -107,4 +107,12 @@ def calibration_sentences(uses: Iterable[CalibrationUse]) -> list[str]:
     for source, (factors, files) in used.items():
         scale = " to ".join(dict.fromkeys(f"{factor:.4g}" for factor in (min(factors), max(factors))))
         sentences.append(f"Calibration: {source}, {scale} Pa per unit, for {first_of(files)}.")
+    return sentences
+
+
+def calibration_lines(uses: Iterable[CalibrationUse], where_all_are: str = "") -> list[str]:
+    """Name the calibrations with their values. If there are many, name the first and count the others."""
+    sentences = calibration_sentences(uses)
+    if (others := len(sentences) - _MOST_CALIBRATIONS) > 0:
+        return [*sentences[:_MOST_CALIBRATIONS], f"There are {others:,} more calibrations{where_all_are}."]
     return sentences

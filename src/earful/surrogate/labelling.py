@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import soxr
 
+from earful.audio.calibration import CalibrationUse
 from earful.audio.checks import REFERENCE_PA
 from earful.audio.conditioning import MODEL_RATE_HZ
 from earful.audio.recording import Selection, load
@@ -95,7 +96,7 @@ def label(
         _log.info("Resuming: %d of %d shards are already done.", len(shards) - len(remaining), len(shards))
     for done, _ in enumerate(_made(remaining, scheduler), 1):
         progress(done, len(remaining))
-    notes = [json.loads(shard.path.with_suffix(".json").read_text("ascii")) for shard in shards]
+    notes = [_note_of(shard.path) for shard in shards]
     manifest = {
         "format": FORMAT,
         "version": __version__,
@@ -112,6 +113,16 @@ def label(
     with replacing(folder / MANIFEST) as draft:
         draft.write_text(json.dumps(manifest, indent=1), "ascii")
     return manifest
+
+
+def calibrations_used(folder: Path, manifest: dict[str, Any]) -> list[CalibrationUse]:
+    """Give the calibration of each clip that was labelled, also in a run that this one resumed."""
+    notes = (_note_of(folder / name) for name in manifest["shards"])
+    return sorted((file, source, factor) for note in notes for file, source, factor in note.get("uses", ()))
+
+
+def _note_of(shard_path: Path) -> Any:
+    return json.loads(shard_path.with_suffix(".json").read_text("ascii"))
 
 
 def _shards(clips: Sequence[Clip], folder: Path, recipe: Recipe) -> Iterator[_Shard]:
@@ -151,7 +162,7 @@ def _made(shards: Sequence[_Shard], scheduler: str | None) -> Iterator[None]:
 
 
 def _make(shard: _Shard) -> None:
-    note: dict[str, Any] = {"labels": 0, "too_short": [], "failed": [], "calibration": []}
+    note: dict[str, Any] = {"labels": 0, "too_short": [], "failed": [], "calibration": [], "uses": []}
     # The draws depend on the sounds' names and not on where they lie, so another machine makes the same examples.
     names = hashlib.sha256(ascii([clip.path.name for clip in shard.clips]).encode()).digest()
     rng = np.random.default_rng([shard.recipe.seed, shard.synthetic.start, int.from_bytes(names[:8])])
@@ -219,6 +230,7 @@ def _read(clips: Sequence[Clip], note: dict[str, Any]) -> Iterator[tuple[Clip, A
             note["too_short"].append(label_of(clip.path))
             continue
         note["calibration"] += recording.calibration
+        note["uses"].append((label_of(clip.path), recording.calibration[0], recording.pa_per_unit[0]))
         same = recording.sample_rate == SEGMENT_RATE_HZ
         yield (
             clip,
