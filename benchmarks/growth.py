@@ -107,13 +107,12 @@ class Inputs:
                 path.with_stem(f"{path.stem}-{copy}").hardlink_to(path)
         return paths[0].parent
 
-    @cached_property
-    def panel(self):
+    def panel(self, listeners):
         """A table of simulated listeners' ratings."""
         random = np.random.default_rng(0)
         lines = [
             f"{sound}.wav,L{listener},{min(max(round(1 + sound / 4 + random.normal()), 0), 10)}"
-            for listener in range(PANEL_LISTENERS * self.times)
+            for listener in range(listeners * self.times)
             for sound in [*range(PANEL_SOUNDS)] * PANEL_REPEATS
         ]
         (path := self.folder / "panel.csv").write_text("\n".join(["file,listener,rating", *lines]))
@@ -215,7 +214,14 @@ ROWS = {
         PANEL,
         lambda given: earful("jury", "withdraw", given.answered_study, next(given.listener_numbers), "--yes"),
     ),
-    "`jury check`": (PANEL, lambda given: earful("jury", "check", given.panel, *REPORT)),
+    "`jury check`": (
+        f"100 listeners × {PANEL_SOUNDS * PANEL_REPEATS} answers",
+        lambda given: earful("jury", "check", given.panel(100), *REPORT),
+    ),
+    "`jury check` up to its limit": (
+        PANEL,
+        lambda given: earful("jury", "check", given.panel(PANEL_LISTENERS), *REPORT),
+    ),
     "`learn`": ("12 × 3 s", lambda given: earful("learn", given.ratings, *SCALE, "-o", "model")),
     "`rate`": ("12 × 3 s", lambda given: earful("rate", given.model, given.ratings.parent, *SCALE, *TABLE)),
     "`surrogate label`": (
