@@ -337,6 +337,13 @@ def test_environment_has_the_calibration_and_its_value_in_its_text_and_its_page(
         assert "".join(expected.split()) in "".join(text.split())  # The text is wrapped.
 
 
+def test_the_page_of_environment_names_recordings_without_their_folder(two_recordings, tmp_path, run):
+    run("environment", tmp_path, "--pa-per-unit", 2, "--metrics", "levels", "--report", "site.html")
+    page = (tmp_path / "site.html").read_text("utf-8")
+    assert "2 Pa per unit, for 20260601_120000.wav and 1 more." in page
+    assert tmp_path.name not in page
+
+
 def test_monitor_shows_the_calibration_of_live_input(run):
     scales = ["--pa-per-unit", 2, "--pa-per-unit", 3]
     done = run("monitor", "--file", "-", "--channel-count", 2, *scales, input="\0" * 4 * 48000)

@@ -18,7 +18,7 @@ from earful.metrics.catalog import flag_explanations
 from earful.report.calendar import by_hour, calendar, date_of, means
 from earful.report.charts import BLUE, COLOURS, Axis, Chart, Line, Point, linear_axis
 from earful.report.document import Document
-from earful.report.labels import calibration_lines, counted, flag_words, number
+from earful.report.labels import calibration_lines, counted, flag_words, number, short_names
 from earful.stream.rows import Row
 from earful.support.kernels import Array
 
@@ -31,7 +31,8 @@ def environment_document(assessment: Assessment) -> Document:
     document, scheme = Document("Environmental noise"), assessment.method.scheme
     spans = [f"{name} {scheme.span(period)}" for period, name in enumerate(PERIODS) if scheme.hours[period]]
     document.text(f"{assessment.source}.")
-    for line in calibration_lines(assessment.calibrations):
+    names = short_names(list(dict.fromkeys(file for file, _, _ in assessment.calibrations)))
+    for line in calibration_lines((names[file], source, factor) for file, source, factor in assessment.calibrations):
         document.text(line)
     document.text(f"Periods: {', '.join(spans)}. Clock: {assessment.site.name}.")
     for kind, messages in (("Error", assessment.errors), ("Note", assessment.notes)):
