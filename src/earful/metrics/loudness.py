@@ -283,6 +283,7 @@ _SLOPE = np.array([_SLOPE_COLUMNS[min(max(band - 1, 0), 7)] for band in range(_C
 _UPPER_EDGE = np.round(10 * table("loudness_bands")["upper_edge_bark"])
 _SLOPE_ROWS = 18
 # The samples of one piece. The widest band has 17, and this is the next multiple of a vector's length.
+# The kernel takes it as an argument: with a constant count, the compiler unrolls the loop and does not vectorise it.
 _PIECE = np.arange(24, dtype=np.float32)
 
 

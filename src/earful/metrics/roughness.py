@@ -107,14 +107,20 @@ def _band_pass(size: int) -> Array:
 
     They also undo the droop from thinning an envelope of `size` samples.
     """
+    gain = thinning_gain(size, _LEAST_SIZE, _MODULATION_BINS)
+    return np.repeat(math.sqrt(2) * _modulation_weights() * gain[0] / gain, 2, axis=1).astype(np.float32)
+
+
+@cache
+def _modulation_weights() -> Array:
+    """Each channel's H(f) at the envelope's bins."""
     curves = table("roughness_modulation_weights")
     weights = np.zeros((CHANNELS, _MODULATION_BINS), np.float32)
     for i in range(1, CHANNELS + 1):
         points = (curves["first_channel"] <= i) & (i <= curves["last_channel"])
         bins = np.arange(2, 71 if i <= 4 else 100 if i <= 15 else _MODULATION_BINS)
         weights[i - 1, bins] = np.interp(bins * _BIN_HZ, curves["modulation_hz"][points], curves["weight"][points])
-    gain = thinning_gain(size, _LEAST_SIZE, _MODULATION_BINS)
-    return np.repeat(math.sqrt(2) * weights * gain[0] / gain, 2, axis=1).astype(np.float32)
+    return weights
 
 
 def _modulation(frames: Array, out_of_range: Array) -> tuple[Array, Array]:
